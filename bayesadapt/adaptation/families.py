@@ -1,0 +1,74 @@
+"""Log-spline models indexed by smoothness."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bayesadapt.logspline.model import LogSpline
+from bayesadapt.logspline.priors import FlatPrior, Prior
+from bayesadapt.problems.truths import minimax_exponent
+from bayesadapt.protocols import Candidate
+from bayesadapt.settings import Count, Positive, component, role
+
+
+def _distinct(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if len(set(levels)) < len(levels):
+        raise ValueError(f"{list(levels)} repeats a level; list each once.")
+    return tuple(sorted(levels))
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if np.isscalar(value) else value
+
+
+Levels = Annotated[
+    tuple[Positive, ...], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)
+]
+
+
+def interval_count(n: int, smoothness: float, resolution: float = 1.0) -> int:
+    """K = ⌈c · n^(1/(2α+1))⌉, safe from rounding: in floating point (10⁵)^(1/5) exceeds 10."""
+    return math.ceil(resolution * n ** (1 / (2 * smoothness + 1)) * (1 - 1e-12))
+
+
+@component
+class BySmoothness:
+    r"""For each α, log-splines on :math:`K=\lceil c\,n^{1/(2\alpha+1)}\rceil` intervals.
+
+    Parameters
+    ----------
+    smoothness
+        The levels α.
+    prior
+        The prior on coefficients. Lattices and radii that it leaves open are set for each α.
+    order
+        The splines' order, at least the largest α; by default 4, or more if α needs it.
+    resolution
+        c.
+    """
+
+    smoothness: Levels = (1.0, 2.0, 3.0, 4.0)
+    prior: Annotated[Prior, role("prior", "region")] = FlatPrior()
+    order: Count | None = None
+    resolution: Positive = 1.0
+
+    def __post_init__(self) -> None:
+        largest = self.smoothness[-1]
+        if self.order is not None and self.order < largest:
+            raise ValueError(
+                f"order {self.order} is below smoothness {largest:g}, so the splines cannot attain "
+                f"its rate. Set order to at least {math.ceil(largest)}, or drop that level."
+            )
+
+    def candidates(self, n: int) -> Iterator[Candidate]:
+        order = self.order or max(4, math.ceil(self.smoothness[-1]))
+        for smoothness in self.smoothness:
+            rate = n ** -minimax_exponent(smoothness)
+            dimension = interval_count(n, smoothness, self.resolution) + order - 1
+            tuned = getattr(self.prior, "tuned", lambda *_: [({}, self.prior)])
+            for index, prior in tuned(smoothness, rate):
+                model = LogSpline(dimension, order, prior)
+                yield Candidate(model, {"smoothness": smoothness, **index}, dimension, rate)

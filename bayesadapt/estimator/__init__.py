@@ -1,0 +1,3 @@
+"""Fitting a user's own data."""
+
+EXPORTS: dict[str, str | None] = {}

@@ -1,0 +1,11 @@
+"""Log-spline models, their priors and their engines."""
+
+EXPORTS: dict[str, str | None] = {
+    "model:LogSpline": None,
+    "priors:FlatPrior": "prior:flat",
+    "priors:GridPrior": "prior:grid",
+    "priors:SparsePrior": "prior:sparse",
+    "priors:HuangPrior": "prior:huang",
+    "quadrature.engine:Quadrature": "engine:quadrature",
+    "mcmc.engine:MCMC": "engine:mcmc",
+}

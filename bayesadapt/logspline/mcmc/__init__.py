@@ -1,0 +1,1 @@
+"""The MCMC engine: Hamiltonian and slice moves, with evidence by bridge sampling."""

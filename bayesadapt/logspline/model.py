@@ -1,0 +1,143 @@
+"""The log-spline model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from bayesadapt.logspline import bounds
+from bayesadapt.logspline.posterior import SplinePosterior
+from bayesadapt.logspline.priors import FlatPrior, Prior
+from bayesadapt.logspline.quadrature.engine import Quadrature
+from bayesadapt.logspline.target import Engine, Target, imprecision
+from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.problems.samples import as_unit_sample
+from bayesadapt.protocols import Sample, Seed, UnreliableError
+from bayesadapt.settings import Count, build, component, role
+
+MAX_DIMENSION = 2_000_000
+MAX_ORDER = 24
+
+
+@component
+class LogSpline:
+    r"""Densities :math:`p_\theta=\exp(\theta^TB-c(\theta))` on [0, 1], with a prior on θ.
+
+    Parameters
+    ----------
+    dimension
+        J, the number of B-splines; they lie on J - order + 1 equal intervals.
+    order
+        The degree of the pieces plus one: 1 for histograms, 4 for cubic splines.
+    prior
+        The prior on θ.
+
+    Examples
+    --------
+    >>> posterior = LogSpline(dimension=4, order=4).posterior([0.2, 0.4, 0.5], rng=0)
+    >>> posterior.sample(100, rng=1).shape
+    (100, 4)
+    """
+
+    dimension: Count
+    order: Annotated[int, Field(ge=1, le=MAX_ORDER)] = 4
+    prior: Annotated[Prior, role("prior", "region")] = FlatPrior()
+
+    support: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        if self.dimension < self.order:
+            raise ValueError(
+                f"dimension {self.dimension} is below order {self.order}, which leaves no "
+                "interval. Raise the dimension or lower the order."
+            )
+        if self.dimension > MAX_DIMENSION:
+            raise ValueError(
+                f"dimension {self.dimension:,} would not fit in memory (the limit is "
+                f"{MAX_DIMENSION:,}). Use a smaller n or a smoother model."
+            )
+
+    @property
+    def basis(self) -> Basis:
+        intervals = self.dimension - self.order + 1
+        return Basis(intervals, self.order, getattr(self.prior, "clamped", True))
+
+    @property
+    def memory(self) -> int:
+        """Bytes at the peak of a fit: the default draws, tabulated at the nodes."""
+        return 8 * 64 * (self.order + 8) * self.dimension
+
+    def target(self, x: Any, power: float = 1.0) -> Target:
+        """The integral to compute, for the likelihood raised to ``power``."""
+        if not 0 < power < np.inf:
+            raise ValueError(f"power is {power}; it must be positive.")
+        sample, basis = as_unit_sample(x), self.basis
+        statistic = _statistic(sample, basis)
+        return Target.of(basis, self.prior.region(basis), power * statistic, power * sample.n)
+
+    def posterior(
+        self, x: Any, *, engine: Engine | str | None = None, rng: Seed = None, power: float = 1.0
+    ) -> SplinePosterior:
+        """The posterior given values in [0, 1].
+
+        Parameters
+        ----------
+        x
+            The observations, or a sample drawn from a truth.
+        engine
+            :class:`Quadrature` by default, or :class:`MCMC`.
+        rng
+            A seed or a generator.
+        power
+            Raise the likelihood to this power.
+
+        Raises
+        ------
+        UnreliableError
+            If the engine's diagnostics fail.
+        """
+        return solve(self.target(x, power), build("engine", engine), np.random.default_rng(rng))
+
+    def evidence_bounds(self, x: Any) -> Iterator[float]:
+        """Yield ever sharper upper bounds on the log evidence."""
+        sample, region = as_unit_sample(x), self.prior.region(self.basis)
+        if not region.precisions.any():
+            shared, free = _free_expansion(sample, self.basis)
+            yield from bounds.evidence_bounds(replace(shared, region=region), free)
+
+
+@lru_cache(maxsize=8)
+def _statistic(sample: Sample, basis: Basis) -> np.ndarray:
+    return basis.sums(sample.moments(basis.edges, basis.order - 1))
+
+
+@lru_cache(maxsize=8)
+def _free_expansion(sample: Sample, basis: Basis) -> tuple[Target, bounds.Expansion | None]:
+    target = Target.of(basis, FlatPrior().region(basis), _statistic(sample, basis), sample.n)
+    return target, bounds.free_expansion(target)
+
+
+def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> SplinePosterior:
+    """Run an engine, again with more Gauss nodes if its draws prove too steep for them."""
+    engine = engine or Quadrature()
+    while True:
+        solution = engine.solve(target, rng)
+        probes = solution.theta[:, np.argsort(-solution.weights, kind="stable")[:32:4]]
+        rule_error = target.rule_error(probes)
+        allowed = max(solution.log_evidence_se / 5, 1e-5)
+        finer = target if rule_error <= allowed else target.resolving(probes, allowed / 4)
+        if finer is target:
+            break
+        target = finer
+    error = float(np.hypot(solution.log_evidence_se, rule_error + target.rounding_error))
+    problem = solution.diagnostics.problem or imprecision(error, "Lower the prior's bound.")
+    diagnostics = replace(solution.diagnostics, problem=problem)
+    posterior = SplinePosterior(
+        target, replace(solution, log_evidence_se=error, diagnostics=diagnostics)
+    )
+    if problem:
+        raise UnreliableError(problem, posterior)
+    return posterior

@@ -1,0 +1,158 @@
+"""A log-spline posterior and its draws, as densities."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesadapt.logspline.target import Solution, Target, integrals
+from bayesadapt.numerics import bsplines, legendre
+from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.numerics.compiled import kernel
+from bayesadapt.protocols import Density, Seed
+
+_MAX_VALUES = 2**28
+
+
+class PiecewiseLogPolynomial:
+    """A density on [0, 1] whose log has one row of Legendre coefficients per equal interval."""
+
+    def __init__(self, pieces: np.ndarray) -> None:
+        self.pieces = pieces
+
+    @classmethod
+    def from_spline(cls, basis: Basis, theta: np.ndarray) -> "PiecewiseLogPolynomial":
+        """The normalised density of one coefficient vector."""
+        return cls(basis.pieces(_normalised(basis.nodes(32), theta[:, None])[:, 0]))
+
+    @cached_property
+    def breakpoints(self) -> np.ndarray:
+        count = len(self.pieces)
+        swing = np.abs(self.pieces[:, 1:]).sum(axis=1).max(initial=0)
+        parts = int(np.clip(np.ceil(swing), 1, 16))
+        return np.arange(count * parts + 1) / (count * parts)
+
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
+        x = np.asarray(x, float)
+        inside = (x >= 0) & (x <= 1)
+        values = legendre.evaluate_pieces(self.pieces, np.where(inside, x, 0).ravel())
+        return np.where(inside, values.reshape(x.shape), np.where(np.isnan(x), np.nan, -np.inf))
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        return np.exp(self.logpdf(x))
+
+
+def _normalised(nodes: bsplines.Nodes, theta: np.ndarray) -> np.ndarray:
+    """Shift each column so that it is a log density."""
+    eta = theta - theta.max(axis=0)
+    return eta - np.log(integrals(nodes, eta))
+
+
+@lru_cache(maxsize=32)
+def _project_root(target: Density, intervals: int, count: int) -> tuple[np.ndarray, float]:
+    """Project √target on piecewise polynomials: values at Gauss nodes, and the squared residual.
+
+    A draw's h² then costs O(J), however rough the target.
+    """
+    edges = np.arange(intervals + 1) / intervals
+    x, weights = legendre.composite(np.union1d(edges, target.breakpoints), count)
+    root, inside = np.sqrt(target.pdf(x)), (x > 0) & (x < 1)
+    pieces = legendre.atom_moments(x, weights * root, edges, count - 1)
+    pieces *= intervals * (2 * np.arange(count) + 1)
+    root[inside] -= legendre.evaluate_pieces(pieces, x[inside])
+    nodes = legendre.composite(edges, count)[0]
+    return legendre.evaluate_pieces(pieces, nodes), float(weights @ root**2)
+
+
+@kernel
+def _squared_distances(roots: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = np.zeros(roots.shape[1])
+    for i in range(len(roots)):
+        row, weight, value = roots[i], weights[i % len(weights)], target[i]
+        for d in range(len(total)):
+            total[d] += weight * (row[d] - value) ** 2
+    return total
+
+
+class SplineDraws:
+    """Weighted log-spline densities, from coefficients as columns."""
+
+    def __init__(self, target: Target, theta: np.ndarray, weights: np.ndarray) -> None:
+        self.basis, self.weights = target.basis, weights
+        self._count = max(target.node_count, self.basis.order + 1) if self.basis.order > 1 else 1
+        self._nodes = self.basis.nodes(self._count)
+        self.log_coefficients = _normalised(self._nodes, theta)
+        """(J, draws): the coefficients of the normalised log densities."""
+        self._distances: dict[Density, np.ndarray] = {}
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        pieces = self.basis.pieces(self.log_coefficients.T)
+        return np.array([PiecewiseLogPolynomial(piece).pdf(x) for piece in pieces])
+
+    def mean(self) -> PiecewiseLogPolynomial:
+        """The mean density, whose log is interpolated through each interval's Gauss nodes."""
+        mean = bsplines.exp_at_nodes(self._nodes, self.log_coefficients) @ self.weights
+        log_mean = np.log(mean).reshape(-1, self._count)
+        return PiecewiseLogPolynomial(log_mean @ legendre.to_coefficients(self._count))
+
+    def squared_hellinger(self, target: Density) -> np.ndarray:
+        if target not in self._distances:
+            count = max(self._count, 5)
+            values, residual = _project_root(target, self.basis.intervals, count)
+            nodes = self.basis.nodes(count)
+            roots = bsplines.exp_at_nodes(nodes, self.log_coefficients / 2)
+            self._distances[target] = _squared_distances(roots, values, nodes.weights) + residual
+        return self._distances[target]
+
+
+class SplinePosterior:
+    """A log-spline model's posterior. As a density it is the posterior mean.
+
+    Attributes
+    ----------
+    log_evidence, log_evidence_se
+        log ∫ Π p(Xᵢ) dΠ, and its numerical standard error.
+    diagnostics
+        The route taken, the effective sample size and, for MCMC, R-hat.
+    """
+
+    def __init__(self, target: Target, solution: Solution) -> None:
+        self.target, self._solution = target, solution
+        self.log_evidence = float(solution.log_evidence)
+        self.log_evidence_se = float(solution.log_evidence_se)
+        self.diagnostics = solution.diagnostics
+
+    def __repr__(self) -> str:
+        return (
+            f"SplinePosterior(log_evidence={self.log_evidence:.3f} ± {self.log_evidence_se:.2g}, "
+            f"{self.diagnostics})"
+        )
+
+    @cached_property
+    def draws(self) -> SplineDraws:
+        return SplineDraws(self.target, self._solution.theta, self._solution.weights)
+
+    @cached_property
+    def mean(self) -> PiecewiseLogPolynomial:
+        """The posterior mean density."""
+        return self.draws.mean()
+
+    @property
+    def breakpoints(self) -> np.ndarray:
+        return self.mean.breakpoints
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        """The posterior mean density at ``x``."""
+        return self.mean.pdf(x)
+
+    def sample(self, size: int, rng: Seed = None) -> np.ndarray:
+        """Fresh, equally weighted coefficients, shape (size, J)."""
+        most = _MAX_VALUES // self.target.basis.dimension
+        if not (1 <= size <= most and size == int(size)):
+            raise ValueError(f"size is {size}; ask for 1 to {most:,} draws at a time.")
+        return self._solution.sampler(int(size), np.random.default_rng(rng)).T
+
+    def densities(self, size: int, rng: Seed = None) -> SplineDraws:
+        """Fresh, equally weighted densities."""
+        theta = np.ascontiguousarray(self.sample(size, rng).T)
+        return SplineDraws(self.target, theta, np.full(size, 1 / size))

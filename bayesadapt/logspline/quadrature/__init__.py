@@ -1,0 +1,1 @@
+"""The quadrature engine: exact chain, mode-centred and particle filter."""

@@ -1,0 +1,95 @@
+"""Mode-centred quadrature: importance sampling around the Laplace fit, in antithetic pairs."""
+
+import numpy as np
+
+from bayesadapt.logspline.peak import Peak, free_peak
+from bayesadapt.logspline.region import differences
+from bayesadapt.logspline.target import Solution, Target
+from bayesadapt.numerics import banded, bsplines, montecarlo
+from bayesadapt.protocols import Diagnostics
+
+_LEAST_SHARE = 0.6
+_MAX_PAIRS_TIMES_J = 2e7
+
+
+class LaplaceProposal:
+    """The Gaussian with the curvature of the peak, moved to about the posterior mean."""
+
+    def __init__(self, target: Target, peak: Peak) -> None:
+        self.target, self.peak = target, peak
+        variances = bsplines.variance_at_nodes(target.nodes, banded.inverse_band(peak.factor))
+        self._pull = bsplines.gather(target.nodes, -peak.masses * variances / 2)
+        self._shift = banded.solve(peak.factor, self._pull)
+        z = differences(target.region.rows, peak.eta)
+        self.log_scale = (
+            target.log_constant
+            + target.exponent(peak.eta[:, None])[0]
+            - target.region.precisions @ z**2 / 2
+            + banded.log_gaussian_volume(peak.factor)
+            + self._pull @ self._shift / 2
+        )
+        self.batch = max(64, 2 ** int(np.log2(2**14 / len(z))))
+        self.thinning = 1
+
+    def weigh(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turn columns of white noise into η, in place, and give their log weights."""
+        banded.colour(self.peak.factor, noise)
+        noise += self._shift[:, None]
+        log_weights = -bsplines.exp_remainders(self.target.nodes, self.peak.masses, noise)
+        log_weights -= self._pull @ noise
+        noise += self.peak.eta[:, None]
+        with np.errstate(divide="ignore"):
+            return noise, log_weights + np.log(self.target.region.room(noise))
+
+    def pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        noise = rng.standard_normal((len(self._shift), count))
+        return self.weigh(np.hstack([noise, -noise]))
+
+    def coefficients(self, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.target.region.coefficients(eta, self.target.region.draw_levels(eta, rng))
+
+    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws by independence Metropolis-Hastings, which corrects the Gaussian exactly."""
+        warm_up, dimension = 16 * self.thinning, len(self._shift)
+        total = warm_up + size * self.thinning
+        batches = [
+            self.weigh(rng.standard_normal((dimension, min(self.batch, total - start))))
+            for start in range(0, total, self.batch)
+        ]
+        eta, log_weights = (np.concatenate(part, axis=-1) for part in zip(*batches, strict=True))
+        held = montecarlo.independence_chain(log_weights, rng.standard_exponential(total))
+        return self.coefficients(eta.take(held[warm_up :: self.thinning], axis=1), rng)
+
+
+def solve(
+    target: Target, tolerance: float, draws: int, rng: np.random.Generator
+) -> Solution | None:
+    """None where the posterior is too far from Gaussian for the weights to be trusted."""
+    peak = None if target.region.spacing else free_peak(target)
+    if peak is None:
+        return None
+    proposal = LaplaceProposal(target, peak)
+    eta, log_weights = proposal.pairs(max(draws // 2, 32), rng)
+    weights, log_total = montecarlo.normalise(log_weights)
+    effective = montecarlo.effective_size(weights)
+    if not effective >= _LEAST_SHARE * len(weights):
+        return None
+    proposal.thinning = 1 if effective > 0.85 * len(weights) else 3
+
+    means = len(weights) * weights.reshape(2, -1).mean(axis=0)
+    wanted = min(1.1 * means.var() / tolerance**2, _MAX_PAIRS_TIMES_J / len(eta))
+    log_mean = log_total - np.log(len(weights))
+    more = [
+        np.exp(proposal.pairs(proposal.batch // 2, rng)[1] - log_mean).reshape(2, -1).mean(axis=0)
+        for _ in range(len(means), int(wanted), proposal.batch // 2)
+    ]
+    means = np.concatenate([means, *more])
+    inside = weights > 0
+    return Solution(
+        log_evidence=proposal.log_scale + log_mean + np.log(means.mean()),
+        log_evidence_se=means.std(ddof=1) / means.mean() / np.sqrt(len(means)),
+        diagnostics=Diagnostics("mode-centred", effective),
+        theta=proposal.coefficients(eta.compress(inside, axis=1), rng),
+        weights=weights[inside],
+        sampler=proposal,
+    )

@@ -1,0 +1,250 @@
+"""A banded Gaussian stand-in for the posterior at each level, by expectation propagation.
+
+It only steers the particle filter, whose weights remove its error. Everything is measured from
+the posterior's centre: d = η - η̂, x = dᵀB at a node, and y_j = z_j - ẑ_j. A site replaces a
+node's factor exp(-mass (eˣ - 1 - x)), or the bounds on z_j, by exp(-precision u²/2 + slope u).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesadapt.logspline.peak import centre
+from bayesadapt.logspline.region import differences, pull_back
+from bayesadapt.logspline.target import Target
+from bayesadapt.numerics import banded, bsplines, truncated
+from bayesadapt.numerics.compiled import exp, kernel
+
+
+class Sites(NamedTuple):
+    """The sites, and the exact factors that they stand for."""
+
+    masses: np.ndarray
+    node_precisions: np.ndarray
+    node_slopes: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    spacings: np.ndarray
+    precisions: np.ndarray
+    slopes: np.ndarray
+
+
+@kernel
+def _node_moments(mass: float, precision: float, slope: float, x: float) -> tuple[float, float]:
+    """Mean and variance of exp(-precision x²/2 + slope x - mass eˣ), from a start near the peak."""
+    for _ in range(30):
+        wall = mass * math.exp(x)
+        step = min((slope - precision * x - wall) / (precision + wall), 2.0)
+        x += step
+        if abs(step) < 1e-2:
+            break
+    wall = mass * math.exp(x)
+    right = min(5 / math.sqrt(precision + wall), math.log(2 + 25 / (wall + 1e-300)))
+    left = min(5 / math.sqrt(precision), 5 / math.sqrt(precision + wall) + 12 / (wall + 1e-300))
+    fall, total, first, second = slope - precision * x, 0.0, 0.0, 0.0
+    for i in range(40):
+        u = -left + (left + right) * (i / 39)
+        term = exp(u * (fall - precision * u / 2) - wall * (exp(u) - 1))
+        total, first, second = total + term, first + term * u, second + term * u * u
+    return x + first / total, second / total - (first / total) ** 2
+
+
+@kernel
+def _update_nodes(sites: Sites, means: np.ndarray, variances: np.ndarray, damping: float) -> None:
+    for k in range(means.shape[0]):
+        for g in range(means.shape[1]):
+            mass, mean, variance = sites.masses[k, g], means[k, g], variances[k, g]
+            old_precision, old_slope = sites.node_precisions[k, g], sites.node_slopes[k, g]
+            if variance < 0.05:
+                precision = mass * math.exp(mean + variance / 2)
+                slope = precision * mean - mass * math.expm1(mean + variance / 2)
+            else:
+                cavity = max(1 / variance - old_precision, 1e-3 / variance)
+                cavity_slope = mean / variance - old_slope
+                mean, variance = _node_moments(mass, cavity, cavity_slope + mass, mean)
+                precision = max(1 / variance - cavity, 0.0)
+                slope = mean * (cavity + precision) - cavity_slope
+            sites.node_precisions[k, g] += damping * (precision - old_precision)
+            sites.node_slopes[k, g] += damping * (slope - old_slope)
+
+
+@kernel
+def _cavity(sites: Sites, j: int, mean: float, variance: float) -> tuple[float, float, bool]:
+    """The law of y_j without its site, and whether the bounds are worth a site at all."""
+    low, high = sites.low[j], sites.high[j]
+    precision = max(1 / variance - sites.precisions[j], 1e-9 / variance)
+    slope = mean / variance - sites.slopes[j]
+    # A lattice that is coarse for the cavity would lock on to one point: leave it to the filter.
+    margin = 0.0 if precision * sites.spacings[j] ** 2 > 4 else 7 / math.sqrt(precision)
+    return precision, slope, not low + margin <= slope / precision <= high - margin
+
+
+@kernel
+def _update_bounds(sites: Sites, means: np.ndarray, variances: np.ndarray, damping: float) -> None:
+    terms = np.empty(truncated.LATTICE_POINTS)
+    for j in range(len(means)):
+        cavity, cavity_slope, binds = _cavity(sites, j, means[j], variances[j])
+        precision = slope = 0.0
+        if binds:
+            low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
+            count, start = 0, 0.0
+            if spacing > 0:
+                count, start, _ = truncated.lattice_terms(
+                    cavity, cavity_slope, low, high, spacing, terms
+                )
+            if count:
+                total = first = second = 0.0
+                for i in range(count):
+                    total, first = total + terms[i], first + i * terms[i]
+                    second += i * i * terms[i]
+                mean = start + spacing * first / total
+                variance = spacing**2 * max(second / total - (first / total) ** 2, 0.02)
+            else:
+                mean, variance = truncated.moments(
+                    cavity, cavity_slope, low - spacing / 2, high + spacing / 2
+                )
+            precision = max(1 / variance - cavity, 0.0)
+            slope = mean * (cavity + precision) - cavity_slope
+        sites.precisions[j] += damping * (precision - sites.precisions[j])
+        sites.slopes[j] += damping * (slope - sites.slopes[j])
+
+
+@kernel
+def _difference_variances(rows: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    variances = np.zeros(len(rows))
+    for j in range(len(rows)):
+        for k in range(min(rows.shape[1], j + 1)):
+            for i in range(min(rows.shape[1], j + 1)):
+                variances[j] += rows[j, k] * rows[j, i] * covariance[j - min(i, k), abs(i - k)]
+    return variances
+
+
+@kernel
+def _site_errors(
+    sites: Sites, means: np.ndarray, drift: np.ndarray, variances: np.ndarray, moves: np.ndarray
+) -> np.ndarray:
+    """For each move of the level, the log factor that the exact bounds add, one at a time."""
+    errors, terms = np.zeros(len(moves)), np.empty(truncated.LATTICE_POINTS)
+    for j in range(len(means)):
+        low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
+        for i in range(len(moves)):
+            mean = means[j] + drift[j] * moves[i]
+            precision, slope, binds = _cavity(sites, j, mean, variances[j])
+            count, log_mass = 0, slope**2 / (2 * precision) + math.log(2 * math.pi / precision) / 2
+            if binds and spacing > 0:
+                count, _, scale = truncated.lattice_terms(
+                    precision, slope, low, high, spacing, terms
+                )
+                total = 0.0
+                for point in range(count):
+                    total += terms[point]
+                log_mass = scale + math.log(total * spacing)
+            if binds and not count:
+                log_mass = truncated.log_mass(
+                    precision, slope, low - spacing / 2, high + spacing / 2
+                )
+            errors[i] += log_mass - mean**2 / (2 * variances[j])
+    return errors
+
+
+class Guide:
+    """The fitted sites. Levels are measured from ``peak.level``."""
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.peak = target, centre(target)
+        region, peak = target.region, self.peak
+        z = differences(region.rows, peak.eta) - peak.level
+        cap = 50 / region.spacing**2 if region.spacing else np.inf
+        self.sites = Sites(
+            peak.masses,
+            peak.masses.copy(),
+            np.zeros_like(peak.masses),
+            -region.bounds - z,
+            region.bounds - z,
+            region.spacings,
+            np.minimum(peak.stiffness, cap),
+            np.array(peak.push),
+        )
+        self._gradient = target.statistic - bsplines.gather(target.nodes, peak.masses)
+        self._gradient -= pull_back(region.rows, region.precisions * z)
+        self._log_peak = target.exponent(peak.eta[:, None])[0] - region.precisions @ z**2 / 2
+        self._level = 0.0
+        self._propagate()
+        if region.is_box:
+            for _ in range(3):
+                self._levels, self._level_shares = self._profile()
+                middles = (self._levels[1:] + self._levels[:-1]) / 2
+                move = self._level_shares @ middles - self._level
+                if move**2 < 0.02 * (self._level_shares @ (middles - self._level) ** 2):
+                    break
+                self._level += move
+                self._propagate()
+
+    def _refresh(self) -> None:
+        """Recompute the Gaussian and its marginals from the sites."""
+        target, sites, rows = self.target, self.sites, self.target.region.rows
+        penalties = sites.precisions + target.region.precisions
+        self.factor = banded.factorise(target.precision(sites.node_precisions, penalties))
+        linear = self._gradient + bsplines.gather(target.nodes, sites.node_slopes)
+        self._whitened = banded.solve_upper(self.factor, linear + pull_back(rows, sites.slopes))
+        self._whitened_drift = banded.solve_upper(self.factor, sites.precisions)
+        self._mean = banded.solve_lower(self.factor, self.whitened_mean(self._level))
+        self._covariance = banded.inverse_band(self.factor)
+        self._y = differences(rows, self._mean) - self._level
+        self._y_variances = _difference_variances(rows, self._covariance)
+
+    def _propagate(self) -> None:
+        nodes = self.target.nodes
+        self._refresh()
+        for sweep in range(60):
+            damping = 0.7 if sweep < 12 else 0.3
+            y, variances = self._y, self._y_variances
+            _update_bounds(self.sites, y, variances, damping)
+            node_variances = bsplines.variance_at_nodes(nodes, self._covariance)
+            _update_nodes(self.sites, bsplines.at_nodes(nodes, self._mean), node_variances, damping)
+            self._refresh()
+            change = (self._y - y) ** 2 / variances + (self._y_variances / variances - 1) ** 2
+            if not (change.max() > 2e-3 or change.sum() > 2e-2):
+                break
+
+    def whitened_mean(self, level: float) -> np.ndarray:
+        """L · mean, at a level."""
+        return self._whitened + level * self._whitened_drift
+
+    def log_mass(self, level: float) -> float:
+        """The evidence at a level if the sites were exact."""
+        whitened, sites = self.whitened_mean(level), self.sites
+        constant = -level * (sites.slopes.sum() + level * sites.precisions.sum() / 2)
+        volume = banded.log_gaussian_volume(self.factor) + whitened @ whitened / 2
+        return self.target.log_constant + self._log_peak + constant + volume
+
+    def _profile(self) -> tuple[np.ndarray, np.ndarray]:
+        """Cells of levels and their probabilities: the guide's law of the level, widened."""
+        sites, n = self.sites, self.target.n
+        follow = banded.solve_lower(self.factor, self._whitened_drift)
+        curvature = follow @ bsplines.gather(self.target.nodes, sites.node_precisions)
+        slope = sites.precisions @ self._y - sites.slopes.sum()
+        extent = self.target.region.bounds[0] + 9 / np.sqrt(n) + 15 / n
+        low, high = -extent - self.peak.level, extent - self.peak.level
+        for _ in range(12):
+            edges = np.linspace(low, high, 97)
+            moves = edges - self._level
+            profile = moves * (slope - curvature * moves / 2)
+            profile += _site_errors(sites, self._y, follow - 1, self._y_variances, moves)
+            kept = np.flatnonzero(~(profile < profile.max() - 40))
+            if len(kept) > 40:
+                break
+            low, high = edges[max(kept[0] - 1, 0)], edges[min(kept[-1] + 1, 96)]
+        heights = np.exp(0.5 * (profile - profile.max())) + 1e-4
+        shares = heights[1:] + heights[:-1]
+        return edges, shares / shares.sum()
+
+    def draw_levels(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Levels, two to a stratum, and their log proposal densities."""
+        if not self.target.region.is_box:
+            return np.zeros(count), np.zeros(count)
+        u = (np.arange(count) // 2 + rng.random(count)) / (count // 2)
+        levels = np.interp(u, np.append(0, np.cumsum(self._level_shares)), self._levels)
+        cells = np.searchsorted(self._levels[1:-1], levels)
+        return levels, np.log(self._level_shares / np.diff(self._levels))[cells]

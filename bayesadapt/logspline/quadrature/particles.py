@@ -1,0 +1,218 @@
+"""A particle filter along the coefficients, for lattices, binding bounds and sparse data.
+
+Independent filters, the islands, each run at one level. Each gives an unbiased estimate of the
+evidence there, so their spread gives the standard error.
+"""
+
+import math
+
+import numpy as np
+
+from bayesadapt.logspline.quadrature.guide import Guide, Sites
+from bayesadapt.logspline.target import Solution, Target, imprecision
+from bayesadapt.numerics import montecarlo, truncated
+from bayesadapt.numerics.bsplines import Nodes
+from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.protocols import Diagnostics, UnreliableError
+
+_REMEDY = "Raise the engine's effort, try MCMC(), or use a model that suits the data better."
+
+
+@kernel
+def _draw_difference(
+    precision: float,
+    slope: float,
+    low: float,
+    high: float,
+    spacing: float,
+    terms: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Draw y from a Gaussian factor on its support; return it and the log importance weight."""
+    if spacing > 0:
+        sd, centre = 1 / math.sqrt(precision), slope / precision
+        if sd > spacing and low + 6 * sd < centre < high - 6 * sd:
+            # Far from the bounds a lattice sum equals the integral: round, and accept or reject.
+            while True:
+                noise = rng.standard_normal()
+                y = low + np.rint((centre + sd * noise - low) / spacing) * spacing
+                excess = (((y - centre) / sd) ** 2 - noise * noise) / 2 + 3.1 * spacing / sd
+                if spacing < 0.01 * sd or (abs(noise) < 6 and rng.standard_exponential() > excess):
+                    return y, slope * centre / 2 + math.log(2.5066282746310002 * sd / spacing)
+        count, start, scale = truncated.lattice_terms(precision, slope, low, high, spacing, terms)
+        if count:
+            total = 0.0
+            for i in range(count):
+                total += terms[i]
+            left, i = total * rng.random(), 0
+            while i < count - 1 and left > terms[i]:
+                left -= terms[i]
+                i += 1
+            return start + i * spacing, scale + math.log(total)
+    u = truncated.draw(precision, slope, low - spacing / 2, high + spacing / 2, rng)
+    log_mass = truncated.log_mass(precision, slope, low - spacing / 2, high + spacing / 2)
+    if spacing == 0:
+        return u, log_mass
+    y = min(max(low + np.rint((u - low) / spacing) * spacing, low), high)
+    return y, log_mass - math.log(spacing) + (y - u) * (slope - precision * (y + u) / 2)
+
+
+@kernel
+def _add_interval(
+    nodes: Nodes, sites: Sites, k: int, recent: np.ndarray, x: np.ndarray, gains: np.ndarray
+) -> None:
+    """Swap interval k's sites for its exact factor; ``recent[0]`` is the newest coefficient."""
+    _, order, count = nodes.values.shape
+    for g in range(count):
+        for i in range(order):
+            value = nodes.values[nodes.shape[k], order - 1 - i, g]
+            for p in range(len(x)):
+                x[p] += value * recent[i, p]
+        mass, half, slope = (
+            sites.masses[k, g],
+            sites.node_precisions[k, g] / 2,
+            sites.node_slopes[k, g],
+        )
+        for p in range(len(x)):
+            gains[p] += x[p] * (half * x[p] - slope) - mass * (exp(x[p]) - 1 - x[p])
+            x[p] = 0.0
+
+
+@kernel
+def _resample(weights: np.ndarray, u: float, chosen: np.ndarray) -> None:
+    """Systematic resampling from weights that sum to one."""
+    p, reached = 0, weights[0]
+    for i in range(len(chosen)):
+        while reached < (i + u) / len(chosen) and p < len(weights) - 1:
+            p += 1
+            reached += weights[p]
+        chosen[i] = p
+
+
+@kernel
+def _filter(
+    nodes: Nodes,
+    sites: Sites,
+    rows: np.ndarray,
+    factor: np.ndarray,
+    whitened: np.ndarray,
+    level: float,
+    particles: int,
+    kept: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Run one island, write some paths into ``kept``, and return log(evidence / guide's mass)."""
+    size, width = factor.shape
+    order = nodes.values.shape[1]
+    history, parents = np.empty((size, particles)), np.empty((size, particles), np.int32)
+    recent, earlier = np.zeros((width, particles)), np.zeros((width, particles))
+    weights, gains, x = np.empty(particles), np.empty(particles), np.zeros(particles)
+    terms, log_total, crowding = np.empty(truncated.LATTICE_POINTS), 0.0, 1.0
+    for j in range(size):
+        if j > 0 and crowding * particles > 1.5:
+            _resample(weights, rng.random(), parents[j])
+        for p in range(particles):
+            if j == 0 or crowding * particles > 1.5:
+                weights[p] = 1 / particles
+            if j == 0 or crowding * particles <= 1.5:
+                parents[j, p] = p
+        recent, earlier = earlier, recent
+        for k in range(1, width):
+            for p in range(particles):
+                recent[k, p] = earlier[k - 1, parents[j, p]]
+
+        root = factor[j, 0]
+        exact = root * root - sites.precisions[j]
+        # Weakly determined coefficients have heavier tails than the guide's: propose wider.
+        precision = max(exact * (1 - 0.3 / (1 + root * root)), 1e-6 * root * root)
+        constant = math.log(root / 2.5066282746310002)
+        low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
+        for p in range(particles):
+            mean, offset = whitened[j], -level
+            for k in range(1, width):
+                mean -= factor[j, k] * recent[k, p]
+            for k in range(1, rows.shape[1]):
+                offset += rows[j, k] * recent[k, p]
+            mean = mean / root + offset
+            slope = (root * root + precision - exact) * mean - sites.slopes[j]
+            y, log_mass = _draw_difference(precision, slope, low, high, spacing, terms, rng)
+            gains[p] = log_mass + (precision - exact) * y * (y / 2 - mean) - (root * mean) ** 2 / 2
+            history[j, p] = recent[0, p] = y - offset
+        if j >= order - 1:
+            _add_interval(nodes, sites, j - order + 1, recent, x, gains)
+
+        top, total, crowding = -np.inf, 0.0, 0.0
+        for p in range(particles):
+            top = max(top, gains[p])
+        for p in range(particles):
+            weights[p] *= exp(gains[p] - top)
+        for p in range(particles):
+            total += weights[p]
+        for p in range(particles):
+            weights[p] /= total
+            crowding += weights[p] ** 2
+        log_total += constant + top + math.log(total)
+
+    chosen = np.empty(kept.shape[1], np.int32)
+    _resample(weights, rng.random(), chosen)
+    for j in range(size - 1, -1, -1):
+        for i in range(len(chosen)):
+            kept[j, i] = history[j, chosen[i]]
+            chosen[i] = parents[j, chosen[i]]
+    return log_total
+
+
+class Islands:
+    """Runs independent filters of one size."""
+
+    def __init__(self, guide: Guide, particles: int) -> None:
+        self.guide, self.particles = guide, particles
+
+    def run(self, count: int, keep: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each island's log evidence, and ``keep`` columns of θ from each."""
+        guide, target = self.guide, self.guide.target
+        levels, log_densities = guide.draw_levels(count, rng)
+        paths, log_evidences = np.empty((count, target.basis.dimension, keep)), -log_densities
+        fixed = (target.nodes, guide.sites, target.region.rows, guide.factor)
+        for i, level in enumerate(levels):
+            whitened = guide.whitened_mean(level)
+            log_ratio = _filter(*fixed, whitened, level, self.particles, paths[i], rng)
+            log_evidences[i] += guide.log_mass(level) + log_ratio
+        eta = guide.peak.eta[:, None] + np.hstack(list(paths))
+        theta = target.region.coefficients(eta, guide.peak.level + levels.repeat(keep))
+        return log_evidences, theta
+
+    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws, on average four from each island, so that few share an ancestor."""
+        log_evidences, theta = self.run(2 * max(size // 8, 32), 16, rng)
+        weights = montecarlo.normalise(log_evidences)[0].repeat(16)
+        return theta[:, montecarlo.resample(weights, size, rng)]
+
+
+def solve(
+    target: Target, tolerance: float, draws: int, budget: float, rng: np.random.Generator
+) -> Solution:
+    """Add particles until the error is within tolerance or ``budget`` particle steps are spent."""
+    guide, size = Guide(target), target.basis.dimension
+    count, particles = (64 if target.region.is_box and size < 200 else 32), 16
+    while True:
+        islands, keep = Islands(guide, particles), -(-draws // count)
+        log_evidences, theta = islands.run(count, keep, rng)
+        weights, log_total = montecarlo.normalise(log_evidences)
+        if not np.isfinite(log_total):
+            raise UnreliableError(f"the particle filter failed on rounding error. {_REMEDY}")
+        effective = montecarlo.effective_size(weights)
+        variance = np.sum((weights[0::2] - weights[1::2]) ** 2)
+        if not target.region.is_box:
+            variance = count * weights.var(ddof=1)
+        # A few islands that carry all the weight cannot tell how much was missed.
+        collapsed = effective < 8 + count / 32
+        error = np.std(log_evidences, ddof=1) if collapsed else np.sqrt(variance)
+        growth = min(1.5 * (error / tolerance) ** 2, 16, budget / (count * particles * size))
+        if error <= tolerance or growth < 1.5:
+            break
+        more_islands = min(growth, 2) if effective > count / 3 else 1
+        count, particles = 2 * int(count * more_islands / 2), int(particles * growth / more_islands)
+    diagnostics = Diagnostics("particle filter", effective, problem=imprecision(error, _REMEDY))
+    log_evidence = log_total - np.log(count)
+    return Solution(log_evidence, error, diagnostics, theta, weights.repeat(keep) / keep, islands)

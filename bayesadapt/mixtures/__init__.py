@@ -1,0 +1,3 @@
+"""Dirichlet mixtures of normals."""
+
+EXPORTS: dict[str, str | None] = {}

@@ -1,0 +1,3 @@
+"""Uniform priors on bracketing nets."""
+
+EXPORTS: dict[str, str | None] = {}

@@ -1,0 +1,87 @@
+"""Symmetric banded matrices, stored by rows as ``band[j, k] = P[j, j - k]``.
+
+The factorisation is P = LᵀL with L lower triangular. For a Gaussian with precision P, row j of
+L is then the law of coordinate j given the earlier ones, which is what a filter needs.
+"""
+
+import numpy as np
+
+from bayesadapt.numerics.compiled import kernel
+
+
+@kernel
+def factorise(band: np.ndarray) -> np.ndarray:
+    """L, in the same storage; it holds NaN if P is not positive definite."""
+    factor = band.copy()
+    size, width = factor.shape
+    for j in range(size - 1, -1, -1):
+        pivot = np.sqrt(factor[j, 0]) if factor[j, 0] > 0 else np.nan
+        factor[j, 0] = pivot
+        reach = min(width, j + 1)
+        for k in range(1, reach):
+            factor[j, k] /= pivot
+        for k in range(1, reach):
+            for i in range(k, reach):
+                factor[j - k, i - k] -= factor[j, k] * factor[j, i]
+    return factor
+
+
+@kernel
+def solve_upper(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """L⁻ᵀ right."""
+    result = right.copy()
+    for j in range(len(result) - 1, -1, -1):
+        result[j] /= factor[j, 0]
+        for k in range(1, min(factor.shape[1], j + 1)):
+            result[j - k] -= factor[j, k] * result[j]
+    return result
+
+
+@kernel
+def solve_lower(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """L⁻¹ right."""
+    result = right.copy()
+    for j in range(len(result)):
+        for k in range(1, min(factor.shape[1], j + 1)):
+            result[j] -= factor[j, k] * result[j - k]
+        result[j] /= factor[j, 0]
+    return result
+
+
+def solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """P⁻¹ right."""
+    return solve_lower(factor, solve_upper(factor, right))
+
+
+@kernel
+def colour(factor: np.ndarray, noise: np.ndarray) -> None:
+    """Overwrite columns of white noise with L⁻¹ noise, which has covariance P⁻¹."""
+    for j in range(noise.shape[0]):
+        row = noise[j]
+        for k in range(1, min(factor.shape[1], j + 1)):
+            earlier, weight = noise[j - k], factor[j, k]
+            for d in range(len(row)):
+                row[d] -= weight * earlier[d]
+        scale = 1 / factor[j, 0]
+        for d in range(len(row)):
+            row[d] *= scale
+
+
+@kernel
+def inverse_band(factor: np.ndarray) -> np.ndarray:
+    """The entries of P⁻¹ that lie within the band (Takahashi's recursion)."""
+    size, width = factor.shape
+    inverse = np.zeros((size, width))
+    for j in range(size):
+        reach = min(width, j + 1)
+        for k in range(reach - 1, -1, -1):
+            total = 1 / factor[j, 0] if k == 0 else 0.0
+            for i in range(1, reach):
+                total -= factor[j, i] * inverse[j - min(i, k), abs(i - k)]
+            inverse[j, k] = total / factor[j, 0]
+    return inverse
+
+
+def log_gaussian_volume(factor: np.ndarray) -> float:
+    """log ∫ exp(-xᵀPx/2) dx."""
+    return float(len(factor) * np.log(2 * np.pi) / 2 - np.log(factor[:, 0]).sum())

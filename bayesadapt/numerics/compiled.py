@@ -1,0 +1,67 @@
+"""The package's numba decorators, and an exponential that vectorises."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# numba misses changes to a callee in another file. Kernels call across files only into these
+# modules, so a cache folder named after their contents cannot go stale.
+_CALLEES = ("compiled.py", "banded.py", "truncated.py")
+_STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+_CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("bayesadapt"))  # type: ignore
+
+
+def _compile(function: F, fastmath: set[str]) -> F:
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE / _STAMP.hexdigest()[:16])
+    try:
+        options = {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
+        return numba.njit(cache=True, **options)(function)  # type: ignore
+    finally:
+        config.CACHE_DIR = previous
+
+
+def kernel(function: F) -> F:
+    """Compile with IEEE arithmetic and fused multiply-add, and cache on disk."""
+    return _compile(function, {"contract"})
+
+
+def summing_kernel(function: F) -> F:
+    """Like :func:`kernel`, but sums may be reordered, which lets them vectorise."""
+    return _compile(function, {"contract", "reassoc", "nsz"})
+
+
+@intrinsic
+def _power_of_two(typing_context: Any, exponent: Any) -> Any:
+    """2^k for an integer-valued float k, written straight into the exponent bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, narrow = (context.get_value_type(t) for t in (numba.int64, numba.int32))
+        k = builder.sext(builder.fptosi(arguments[0], narrow), wide)
+        bits = builder.shl(builder.add(k, wide(1023)), wide(52))
+        return builder.bitcast(bits, arguments[0].type)
+
+    return numba.float64(numba.float64), generate
+
+
+@kernel
+def exp(x: float) -> float:
+    """e^x to rounding error, clamped to |x| <= 700. Unlike libm's, it runs in SIMD lanes."""
+    x = x if x > -700.0 else -700.0
+    x = x if x < 700.0 else 700.0
+    k = np.rint(x * 1.4426950408889634)
+    r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
+    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
+    return (1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))) * _power_of_two(k)  # type: ignore

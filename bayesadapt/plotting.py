@@ -1,0 +1,79 @@
+"""The figure style that studies, the estimator and the demos share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, safe for colour-blind readers. Markers and dashes repeat the
+# distinction, so that it survives greyscale and more series than colours.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
+MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "p", "h", "d")
+DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)), (0, (8, 1.5, 2, 1.5)))
+THEORY: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2, "zorder": 1}
+
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "legend.handlelength": 2.8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "savefig.dpi": 160,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "bayesadapt",
+}
+_UNDATED: dict[str, Any] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw in the package's style without changing the user's own settings."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def series(index: int) -> dict[str, Any]:
+    """Colour, marker and dashes for the index-th line of a plot."""
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "linestyle": DASHES[index % len(DASHES)],
+    }
+
+
+def text(name: object) -> str:
+    """A user's name as a label: a dollar starts no formula, and an underscore hides nothing."""
+    label = str(name).replace("$", r"\$")
+    return "\u200b" + label if label.startswith("_") else label
+
+
+def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, np.ndarray]:
+    """A figure of about a page's width with ``count`` axes, as a flat array."""
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    width = 5.6 if columns == 1 else max(8.0, 2.6 * columns)
+    figure = Figure(
+        figsize=(width, 0.7 + rows * (3.3 if columns < 3 else 2.8)), layout="constrained"
+    )
+    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for unused in axes[count:]:
+        unused.remove()
+    return figure, axes[:count]
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write a figure in the format of the path's suffix; equal figures give equal files."""
+    with style():
+        figure.savefig(path, metadata=_UNDATED.get(path.suffix))

@@ -1,0 +1,97 @@
+"""Distances from an estimate, or from a whole posterior, to the true density."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesadapt.context import Context
+from bayesadapt.problems.densities import joint_rule
+from bayesadapt.protocols import Density, Fit, Posterior
+from bayesadapt.settings import Positive, component
+
+Tabulated = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _tabulate(fit: Fit, truth: Density, context: Context) -> Tabulated:
+    """Quadrature weights, the estimate and the truth: once for all losses."""
+
+    def compute() -> tuple[Any, Tabulated]:
+        x, weights = joint_rule(fit.estimate, truth)
+        # Holding the estimate keeps its id from being reused.
+        return fit.estimate, (weights, fit.estimate.pdf(x), truth.pdf(x))
+
+    return context.shared(("tabulated", id(fit.estimate)), compute)[1]
+
+
+def mean_squared_hellinger(posterior: Posterior, truth: Density) -> float:
+    """The posterior mean of h²(p, p₀)."""
+    return float(posterior.draws.weights @ posterior.draws.squared_hellinger(truth))
+
+
+@component
+class Hellinger:
+    r"""The estimate's Hellinger distance :math:`h`, with :math:`h^2=\int(\sqrt p-\sqrt{p_0})^2`."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        weights, p, p0 = _tabulate(fit, truth, context)
+        return float(np.sqrt(weights @ (np.sqrt(p) - np.sqrt(p0)) ** 2))
+
+
+@component
+class L1:
+    r"""The estimate's :math:`\int|p-p_0|`, which the talk calls total variation."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        weights, p, p0 = _tabulate(fit, truth, context)
+        return float(weights @ np.abs(p - p0))
+
+
+@component
+class L2:
+    r"""The estimate's :math:`(\int(p-p_0)^2)^{1/2}`."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        weights, p, p0 = _tabulate(fit, truth, context)
+        return float(np.sqrt(weights @ (p - p0) ** 2))
+
+
+@component
+class KullbackLeibler:
+    r"""The estimate's :math:`\int p_0\log(p_0/p)`; infinite if it misses part of the truth."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        weights, p, p0 = _tabulate(fit, truth, context)
+        # Adding p - p₀, whose integral is zero, makes every term non-negative: nothing cancels.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            terms = np.where(p0 > 0, p0 * (np.log(p0) - np.log(p)), 0.0) + (p - p0)
+        return float(weights @ terms)
+
+
+@component
+class Contraction:
+    r"""The contraction radius: the root posterior mean of :math:`h^2(p,p_0)`."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        if fit.posterior is None:
+            return np.nan
+        return mean_squared_hellinger(fit.posterior, truth) ** 0.5
+
+
+@component
+class MassOutside:
+    r"""The posterior mass of :math:`\{h(p,p_0)\ge M\varepsilon_n\}`, for the truth's rate.
+
+    Parameters
+    ----------
+    multiple
+        M.
+    """
+
+    multiple: Positive = 2.0
+
+    def __call__(self, fit: Fit, truth: Any, context: Context) -> float:
+        if fit.posterior is None or truth.rate_exponent is None:
+            return np.nan
+        radius = self.multiple * context.sample.n**-truth.rate_exponent
+        draws = fit.posterior.draws
+        return float(draws.weights @ (draws.squared_hellinger(truth) >= radius**2))

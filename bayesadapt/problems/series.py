@@ -1,0 +1,57 @@
+"""A truth whose smoothness is exactly β at every scale."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from bayesadapt.problems.table import Table
+from bayesadapt.problems.truths import POINTS_UP_TO, PointLimit, TabulatedTruth
+from bayesadapt.protocols import MAX_N
+from bayesadapt.settings import NonNegative, Positive, component
+
+
+@component
+class HolderSeries(TabulatedTruth):
+    r"""A Fourier series whose spline approximation error is of exact order :math:`J^{-\beta}`.
+
+    .. math::
+        \log p_0(x) = a \sum_k k^{-\beta-1/2} \cos(2\pi k x + k \log k) + \text{const}.
+
+    The phases spread each scale evenly over [0, 1]. For whole β it misses the Hölder ball by a
+    logarithm. The sum stops at frequency 2^16 (2^19 for β < 1).
+
+    Parameters
+    ----------
+    smoothness
+        β.
+    amplitude
+        a; zero gives the uniform density.
+    points_up_to
+        Larger samples are held as counts.
+    """
+
+    smoothness: Positive = 1.0
+    amplitude: NonNegative = 1.0
+    points_up_to: PointLimit = POINTS_UP_TO
+
+    @property
+    def max_n(self) -> int:  # type: ignore[override]
+        """Beyond it, the model for β would come near the end of the series."""
+        return int(min(MAX_N, (_cut_off(self.smoothness) / 4) ** min(2 * self.smoothness + 1, 3)))
+
+    def tabulate(self) -> Table:
+        log_density = self.amplitude * _series(self.smoothness)
+        return Table.from_grid(np.exp(log_density - log_density.max()))
+
+
+def _cut_off(smoothness: float) -> int:
+    return 2**16 if smoothness >= 1 else 2**19
+
+
+@lru_cache(maxsize=2)
+def _series(smoothness: float) -> np.ndarray:
+    """The series with a = 1 on an even grid from 0 to 1, four points to the shortest wave."""
+    k = np.arange(1.0, _cut_off(smoothness) + 1)
+    spectrum = np.append(0, k ** (-smoothness - 0.5) * np.exp(1j * k * np.log(k)))
+    values = np.fft.irfft(spectrum / 2, 4 * len(k), norm="forward")
+    return np.append(values, values[0])

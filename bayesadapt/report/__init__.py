@@ -1,0 +1,3 @@
+"""A study's figures, tables and report."""
+
+EXPORTS: dict[str, str | None] = {}

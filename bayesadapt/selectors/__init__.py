@@ -1,0 +1,3 @@
+"""Penalised, hold-out and PAC-Bayes selection."""
+
+EXPORTS: dict[str, str | None] = {}

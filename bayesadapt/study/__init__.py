@@ -1,0 +1,3 @@
+"""Study files, the runner, the store and the analysis."""
+
+EXPORTS: dict[str, str | None] = {}
