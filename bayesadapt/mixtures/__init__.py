@@ -1,3 +1,5 @@
 """Dirichlet mixtures of normals."""
 
-EXPORTS: dict[str, str | None] = {}
+EXPORTS: dict[str, str | None] = {
+    "truths:NormalMixture": "truth:normal-mixture",
+}
