@@ -3,6 +3,7 @@
 EXPORTS: dict[str, str | None] = {
     "bayes:Bayes": "procedure:bayes",
     "families:BySmoothness": "family:smoothness",
+    "dimensions:ByDimension": "family:dimension",
     "weights:UniformWeights": "weights:uniform",
     "weights:DecreasingWeights": "weights:decreasing",
     "weights:ExponentialWeights": "weights:exponential",

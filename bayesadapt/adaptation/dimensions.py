@@ -1,0 +1,75 @@
+"""Finite-dimensional models, indexed by their dimension J and a bound M."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from bayesadapt.adaptation.families import Levels
+from bayesadapt.logspline.model import MAX_ORDER, LogSpline
+from bayesadapt.logspline.priors import FlatPrior
+from bayesadapt.protocols import Candidate
+from bayesadapt.settings import Positive, component
+
+MAX_POLYNOMIAL = 20
+"""Beyond this dimension the Bernstein basis, with condition 2^J, exhausts double precision."""
+_MAX_SIZES = 5000
+
+
+@component
+class ByDimension:
+    r"""Log-splines or log-polynomials of many dimensions J, flat on :math:`[-M, M]^J`.
+
+    Model (J, M) has the rate :math:`\varepsilon^2 = A_M J\log n/n`, so that exponential weights
+    are the talk's :math:`\exp(-C A_M J\log n)`. The talk leaves :math:`A_M` open. Ours is M over
+    the smallest bound, since a log-spline model's Le Cam dimension is O(MJ).
+
+    Parameters
+    ----------
+    order
+        The splines' order, or ``"growing"`` for log-polynomials, whose order is J (at most 20).
+    bound
+        The bounds M.
+    ratio
+        The numbers of intervals (for polynomials, the orders) are the rounded powers of this
+        ratio; 1 gives every whole number.
+    scale, exponent
+        Those numbers are at most ⌈scale · n^exponent⌉. The defaults suit any smoothness from 1 up.
+    """
+
+    order: Annotated[int, Field(ge=1, le=MAX_ORDER)] | Literal["growing"] = 4
+    bound: Levels = (10.0,)
+    ratio: Annotated[float, Field(ge=1, le=16)] = 2**0.25
+    scale: Positive = 2.0
+    exponent: Annotated[float, Field(ge=0, le=1)] = 1 / 3
+
+    def __post_init__(self) -> None:
+        FlatPrior(self.bound[-1])  # refuses a bound that is too large now, not at the first fit
+
+    def _sizes(self, n: int) -> Iterator[int]:
+        largest = math.ceil(self.scale * n**self.exponent * (1 - 1e-12))
+        if self.order == "growing":
+            largest = min(largest, MAX_POLYNOMIAL)
+        size = 1
+        for _ in range(_MAX_SIZES):
+            yield size
+            if self.ratio == 1:
+                size += 1
+            else:  # the first power of the ratio that rounds to more than this size
+                size = round(self.ratio ** (math.floor(math.log(size + 0.5, self.ratio)) + 1))
+            if size > largest:
+                return
+        raise ValueError(
+            f"at n = {n:,} the family has over {_MAX_SIZES:,} dimensions. Raise its ratio, or "
+            "lower its scale or exponent."
+        )
+
+    def candidates(self, n: int) -> Iterator[Candidate]:
+        for size in list(self._sizes(n)):
+            order = size if self.order == "growing" else self.order
+            dimension = size if self.order == "growing" else size + order - 1
+            for bound in self.bound:
+                rate = math.sqrt(bound / self.bound[0] * dimension * math.log(max(n, 2)) / n)
+                model = LogSpline(dimension, order, FlatPrior(bound))
+                yield Candidate(model, {"dimension": dimension, "bound": bound}, dimension, rate)
