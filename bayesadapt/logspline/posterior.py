@@ -114,13 +114,15 @@ class SplinePosterior:
         log ∫ Π p(Xᵢ) dΠ, and its numerical standard error.
     diagnostics
         The route taken, the effective sample size and, for MCMC, R-hat.
+    chains
+        For MCMC, the coefficients with shape (chain, draw, J); otherwise None.
     """
 
     def __init__(self, target: Target, solution: Solution) -> None:
         self.target, self._solution = target, solution
         self.log_evidence = float(solution.log_evidence)
         self.log_evidence_se = float(solution.log_evidence_se)
-        self.diagnostics = solution.diagnostics
+        self.diagnostics, self.chains = solution.diagnostics, solution.chains
 
     def __repr__(self) -> str:
         return (

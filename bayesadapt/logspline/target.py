@@ -67,7 +67,9 @@ class Target:
 
     def masses(self, eta: np.ndarray) -> np.ndarray:
         """Each node's term of nS(η), shape (intervals, nodes)."""
-        return self.n * self.nodes.weights * np.exp(bsplines.at_nodes(self.nodes, eta))
+        return (
+            self.n * self.nodes.weights * np.exp(bsplines.at_nodes(self.nodes, eta).clip(max=300))
+        )
 
     def exponent(self, eta: np.ndarray) -> np.ndarray:
         """ηᵀT - n(S(η) - 1) for columns of η."""
@@ -126,6 +128,8 @@ class Solution:
     weights: np.ndarray
     sampler: Callable[[int, np.random.Generator], np.ndarray]
     """Gives fresh, equally weighted draws as columns."""
+    chains: np.ndarray | None = None
+    """For MCMC, θ with shape (chain, draw, J)."""
 
 
 class Engine(Protocol):

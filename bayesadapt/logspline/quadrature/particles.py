@@ -32,13 +32,14 @@ def _draw_difference(
     if spacing > 0:
         sd, centre = 1 / math.sqrt(precision), slope / precision
         if sd > spacing and low + 6 * sd < centre < high - 6 * sd:
-            # Far from the bounds a lattice sum equals the integral: round, and accept or reject.
-            while True:
-                noise = rng.standard_normal()
-                y = low + np.rint((centre + sd * noise - low) / spacing) * spacing
-                excess = (((y - centre) / sd) ** 2 - noise * noise) / 2 + 3.1 * spacing / sd
-                if spacing < 0.01 * sd or (abs(noise) < 6 and rng.standard_exponential() > excess):
-                    return y, slope * centre / 2 + math.log(2.5066282746310002 * sd / spacing)
+            # Far from the bounds the lattice sum equals the integral. A rounded Gaussian with the
+            # right variance then has the lattice law but for its fourth cumulant (error 10^-5).
+            step = spacing / sd
+            u = centre + sd * math.sqrt(1 - step * step / 12) * rng.standard_normal()
+            y = min(max(low + np.rint((u - low) / spacing) * spacing, low), high)
+            square = ((y - centre) / sd) ** 2
+            kurtosis = step**4 * (square * (square - 6) + 3) / 2880
+            return y, slope * centre / 2 + math.log(2.5066282746310002 / step) + kurtosis
         count, start, scale = truncated.lattice_terms(precision, slope, low, high, spacing, terms)
         if count:
             total = 0.0

@@ -1,0 +1,257 @@
+"""Slice sampling along short directions: slow, but right for any prior and any data.
+
+A sweep moves η along each direction at a fixed level, then redraws the level twice: given η,
+which shifts θ within a box, and given θ, which is the gamma law of the auxiliary variable.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesadapt.logspline.mcmc.bridge import Run
+from bayesadapt.logspline.mcmc.reference import Autoregression
+from bayesadapt.logspline.peak import centre
+from bayesadapt.logspline.region import Region, accumulate, differences
+from bayesadapt.logspline.target import Target
+from bayesadapt.numerics.bsplines import Nodes
+from bayesadapt.numerics.compiled import exp, kernel, summing_kernel
+
+
+class Directions(NamedTuple):
+    """Direction i adds t · values[first[i]:first[i + 1]] to the coefficients from start[i] on."""
+
+    start: np.ndarray
+    first: np.ndarray
+    values: np.ndarray
+    widths: np.ndarray
+
+
+@summing_kernel
+def _dot(first: np.ndarray, second: np.ndarray, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel
+def _spline(nodes: Nodes, vector: np.ndarray, start: int, out: np.ndarray) -> tuple[int, int]:
+    """Tabulate the spline of a short vector; return its first node and its number of nodes."""
+    _, order, count = nodes.values.shape
+    low, high = max(start - order + 1, 0), min(start + len(vector), len(nodes.shape))
+    for k in range(low, high):
+        for g in range(count):
+            total = 0.0
+            for j in range(max(k, start), min(k + order, start + len(vector))):
+                total += nodes.values[nodes.shape[k], j - k, g] * vector[j - start]
+            out[(k - low) * count + g] = total
+    return low * count, (high - low) * count
+
+
+@kernel
+def _line(
+    region: Region, vector: np.ndarray, start: int, eta: np.ndarray, level: float
+) -> tuple[float, float, float, float]:
+    """Along a direction: the steps that the prior allows, and its log's slope and curvature."""
+    low, high, slope, curvature = -np.inf, np.inf, 0.0, 0.0
+    for j in range(start, min(start + len(vector) + region.rows.shape[1] - 1, len(eta))):
+        z, rate = -level, 0.0
+        for k in range(min(region.rows.shape[1], j + 1)):
+            z += region.rows[j, k] * eta[j - k]
+            if 0 <= j - k - start < len(vector):
+                rate += region.rows[j, k] * vector[j - k - start]
+        if rate != 0:
+            reach = math.copysign(region.bounds[j] + region.spacings[j] / 4, rate)
+            low, high = max(low, (-reach - z) / rate), min(high, (reach - z) / rate)
+            slope -= region.precisions[j] * z * rate
+            curvature += region.precisions[j] * rate * rate
+    return low, high, slope, curvature
+
+
+@kernel
+def _sweeps(
+    nodes: Nodes,
+    region: Region,
+    statistic: np.ndarray,
+    n: float,
+    directions: Directions,
+    state: np.ndarray,
+    out: np.ndarray,
+    thinning: int,
+    travel: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Advance one chain. A state is η followed by the level; ``travel`` sums the steps' sizes."""
+    eta, spacing, count = state[:-1], region.spacings[-1], len(nodes.weights)
+    boxed, total_nodes = region.rows.shape[1] == 1, len(nodes.shape) * count
+    masses, shape, growth = np.empty(total_nodes), np.empty(total_nodes), np.empty(total_nodes)
+    for sweep in range(len(out) * thinning):
+        _spline(nodes, eta, 0, masses)
+        total = 0.0
+        for i in range(total_nodes):
+            masses[i] = n * nodes.weights[i % count] * exp(masses[i])
+            total += masses[i]
+        # Gamma(n) = Gamma(n + 1) · U^(1/n), which does not underflow for small n.
+        shift = math.log(rng.standard_gamma(n + 1) / total) - rng.standard_exponential() / n
+        for i in range(total_nodes):
+            masses[i] *= exp(shift)
+        for j in range(len(eta)):
+            eta[j] += shift
+        level = state[-1] + shift if boxed else 0.0
+
+        for d in range(len(directions.start)):
+            start = directions.start[d]
+            vector = directions.values[directions.first[d] : directions.first[d + 1]]
+            low, high, slope, curvature = _line(region, vector, start, eta, level)
+            slope += _dot(vector, statistic[start:], len(vector))
+            first, used = _spline(nodes, vector, start, shape)
+            # On a lattice, slice a staircase: each point owns a cell, entered at a random place.
+            here = spacing * (rng.random() - 0.5)
+            left = here - directions.widths[d] * rng.random()
+            right = min(left + directions.widths[d], high + spacing / 2)
+            left = max(left, low - spacing / 2)
+            height = -rng.standard_exponential()
+            for _ in range(200):
+                u = left + (right - left) * rng.random()
+                t = np.rint(u / spacing) * spacing if spacing else u
+                if t == 0:
+                    break
+                if low <= t <= high:
+                    for i in range(used):
+                        growth[i] = exp(t * shape[i]) - 1
+                    if (
+                        t * (slope - curvature * t / 2) - _dot(masses[first:], growth, used)
+                        > height
+                    ):
+                        for i in range(used):
+                            masses[first + i] += masses[first + i] * growth[i]
+                        for j in range(len(vector)):
+                            eta[start + j] += t * vector[j]
+                        travel[d] += abs(t)
+                        break
+                left, right = (u, right) if u < here else (left, u)
+
+        if boxed:
+            low, high = -np.inf, np.inf
+            for j in range(len(eta)):
+                reach = region.bounds[j] + spacing / 2
+                low, high = max(low, eta[j] - level - reach), min(high, eta[j] - level + reach)
+            u = low + (high - low) * rng.random()
+            level += np.rint(u / spacing) * spacing if spacing else u
+        state[-1] = level
+        for j in range(len(state)):
+            out[sweep // thinning, j] = state[j]
+
+
+def _pack(vectors: list[tuple[int, np.ndarray]], width: float) -> Directions:
+    first = np.cumsum([0] + [len(vector) for _, vector in vectors])
+    values = np.concatenate([vector for _, vector in vectors]).astype(float)
+    starts = np.array([start for start, _ in vectors])
+    return Directions(starts, first, values, np.full(len(vectors), width))
+
+
+def _integer_vectors(region: Region) -> list[tuple[int, np.ndarray]]:
+    """Single coefficients and, under bounded differences, bumps that change few differences."""
+    size, order = len(region.rows), region.rows.shape[1] - 1
+    vectors = [(j, np.ones(1)) for j in range(size)]
+    for width in (2**k for k in range(1, 20) if order and 2**k < min(size, 100)):
+        bump = np.ones(1)
+        for _ in range(order):
+            bump = np.convolve(bump, np.ones(width))
+        for start in range(1 - len(bump), size, max(width // 2, 1)):
+            vectors.append((max(start, 0), bump[max(-start, 0) : size - start]))
+    if order and size <= 32:  # one difference at a time, so that every point can be reached
+        columns = accumulate(region.rows, np.eye(size), np.zeros(size))
+        vectors += [(j, columns[j:, j]) for j in range(1, size)]
+    return vectors
+
+
+def _whitening_vectors(eta: np.ndarray, order: int) -> list[tuple[int, np.ndarray]]:
+    """Short columns of the Cholesky factor of the draws' covariance."""
+    vectors = []
+    for j in range(len(eta) - 1):
+        before = min(j, order)
+        covariance = np.cov(eta[j - before : j + 2 * order])
+        covariance[np.diag_indices_from(covariance)] *= 1 + 1e-9
+        column = np.linalg.cholesky(covariance)[before:, before]
+        vectors.append((j, column / np.abs(column).max()))
+    return vectors
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Immutable settings of the sampler; a state holds one row of (η, level) per chain."""
+
+    target: Target
+    directions: Directions
+    thinning: int = 1
+
+    route = "slice"
+    chains = 8
+
+    @classmethod
+    def warmed_up(cls, target: Target, rng: np.random.Generator) -> tuple["Slices", np.ndarray]:
+        """Tune the directions and their widths, which then stay fixed."""
+        vectors = _integer_vectors(target.region)
+        sampler, state = cls(target, _pack(vectors, 20.0)), _start(target, cls.chains, rng)
+        for stage, length in enumerate((10, 60, 10, 60, 10, 40)):
+            travel = np.zeros(len(sampler.directions.start))
+            run, state = sampler.run(state, length, rng, travel)
+            widths = 8 * travel / (length * cls.chains) + 4 * target.region.spacing + 1e-14
+            directions = sampler.directions._replace(widths=widths)
+            if stage in (1, 3) and not target.region.spacing and target.basis.order > 1:
+                directions = _pack(vectors + _whitening_vectors(run.eta, target.basis.order), 20.0)
+            sampler = replace(sampler, directions=directions)
+        return sampler, state
+
+    def run(
+        self,
+        state: np.ndarray,
+        length: int,
+        rng: np.random.Generator,
+        travel: np.ndarray | None = None,
+    ) -> tuple[Run, np.ndarray]:
+        target, state = self.target, state.copy()
+        travel = np.zeros(len(self.directions.start)) if travel is None else travel
+        out = np.empty((len(state), length, state.shape[1]))
+        fixed = (target.nodes, target.region, target.statistic, target.n, self.directions)
+        for chain in range(len(state)):
+            _sweeps(*fixed, state[chain], out[chain], self.thinning, travel, rng)
+        columns = np.ascontiguousarray(out.reshape(-1, state.shape[1]).T)
+        return Run(columns[:-1], columns[-1], len(state)), state
+
+    def bridge_terms(self, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The first third of each chain fits the reference, and the rest bridge to it."""
+        length = len(run.levels) // run.chains
+        early = np.tile(np.arange(length) < length // 3, run.chains)
+        reference = Autoregression(self.target, run.eta[:, early], run.levels[early], rng)
+        at_draws = reference.log_ratios(run.eta[:, ~early], run.levels[~early], rng)
+        return at_draws.reshape(run.chains, -1), reference.own_log_ratios(len(at_draws), rng)
+
+
+def _start(target: Target, chains: int, rng: np.random.Generator) -> np.ndarray:
+    """The posterior's centre or, on a lattice, random nearby points that track it."""
+    region, peak = target.region, centre(target)
+    state = np.tile(np.append(peak.eta, peak.level), (chains, 1))
+    if region.spacing:
+        wanted, theta = peak.eta - (peak.level if region.is_box else peak.eta[0]), state[:, :-1]
+        drift = region.spacing * rng.uniform(-0.5, 0.5, theta.shape)
+        z = differences(region.rows, np.rint((wanted + drift).T / region.spacing) * region.spacing)
+        if (np.abs(z) > region.reach[:, None]).any():
+            z = _tracked(region, differences(region.rows, wanted), chains)
+        theta[:] = accumulate(region.rows, z, region.spacings).T + (peak.eta - wanted)[0]
+    return state
+
+
+def _tracked(region: Region, wanted: np.ndarray, chains: int) -> np.ndarray:
+    """Round differences within their bounds, carrying each rounding error to the next."""
+    z, carried = np.zeros(len(wanted)), 0.0
+    for j in range(0 if region.is_box else 1, len(z)):
+        aim = wanted[j] + carried
+        z[j] = np.clip(
+            np.rint(aim / region.spacing) * region.spacing, -region.bounds[j], region.bounds[j]
+        )
+        carried = 0.0 if region.is_box else aim - z[j]
+    return np.tile(z[:, None], chains)
