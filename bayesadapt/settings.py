@@ -2,7 +2,9 @@
 
 import dataclasses
 import difflib
+import functools
 import hashlib
+import inspect
 import json
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar, dataclass_transform
@@ -58,16 +60,19 @@ def build(role: str, spec: Any) -> Any:
         return spec
     options = dict(spec)
     kind = options.pop("kind", None)
-    if not isinstance(kind, str):
+    if not (isinstance(kind, str) or callable(kind)):
         raise ValueError(f"the {role} needs a 'kind'. {suggest('', catalogue.entries(role))}")
-    target = resolve(role, kind)
+    target = resolve(role, kind) if isinstance(kind, str) else kind
     if not isinstance(target, type) and not options:
         return target
     if dataclasses.is_dataclass(target):
         names = [field.name for field in dataclasses.fields(target)]
         for key in sorted(options.keys() - set(names)):
             raise ValueError(f"the {role} {kind!r} has no key {key!r}. {suggest(key, names)}")
-    return target(**options)  # type: ignore[operator]
+    if isinstance(target, type):
+        return target(**options)
+    inspect.signature(target).bind_partial(**options)  # type: ignore[arg-type]
+    return functools.partial(target, **options)  # type: ignore[arg-type]
 
 
 def role(name: str, method: str) -> pydantic.PlainValidator:
@@ -93,6 +98,8 @@ def describe(value: Any) -> Any:
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
+    if isinstance(value, functools.partial):
+        return {"kind": describe(value.func), **describe(value.keywords)}
     if hasattr(value, "__qualname__"):
         return f"{value.__module__}:{value.__qualname__}"
     if dataclasses.is_dataclass(value):
@@ -106,3 +113,17 @@ def stream(*names: Any) -> np.random.Generator:
     """Derive a random stream from names and settings alone, so that order never matters."""
     digest = hashlib.sha256(json.dumps(describe(names), sort_keys=True).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest))
+
+
+def explain(error: Exception) -> str:
+    """An error in one line, with each of pydantic's complaints tied to its key."""
+    if not isinstance(error, pydantic.ValidationError):
+        return str(error)
+    complaints = []
+    for item in error.errors():
+        key = ".".join(part for part in item["loc"] if isinstance(part, str))
+        message = item["msg"].removeprefix("Value error, ")
+        if item["type"] not in ("value_error", "missing"):
+            message = f"{message.replace('Input', 'it')}, not {item['input']!r}."
+        complaints.append(f"{key}: {message}" if key else message)
+    return " ".join(complaints)

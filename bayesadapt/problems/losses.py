@@ -17,8 +17,12 @@ def _tabulate(fit: Fit, truth: Density, context: Context) -> Tabulated:
 
     def compute() -> tuple[Any, Tabulated]:
         x, weights = joint_rule(fit.estimate, truth)
+        p = np.asarray(fit.estimate.pdf(x), float).reshape(x.shape)
+        bad = ~(np.isfinite(p) & (p >= 0))
+        if bad.any():
+            raise ValueError(f"the estimated density is {p[bad][0]} at x = {x[bad][0]:.6g}.")
         # Holding the estimate keeps its id from being reused.
-        return fit.estimate, (weights, fit.estimate.pdf(x), truth.pdf(x))
+        return fit.estimate, (weights, p, truth.pdf(x))
 
     return context.shared(("tabulated", id(fit.estimate)), compute)[1]
 
@@ -78,6 +82,25 @@ class Contraction:
 
 
 @component
+class ContractionError:
+    """The contraction radius's numerical standard error, from finite draws and evidences."""
+
+    def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
+        if fit.posterior is None:
+            return np.nan
+        parts = [(m.probability, m.posterior) for m in fit.models if m.posterior and m.probability]
+        total, variance = mean_squared_hellinger(fit.posterior, truth), 0.0
+        for probability, posterior in parts or [(1.0, fit.posterior)]:
+            weights, squares = posterior.draws.weights, posterior.draws.squared_hellinger(truth)
+            mean = weights @ squares
+            # Antithetic pairs have about equal h², so they count once.
+            size = max(min(posterior.diagnostics.effective_size, 1 / (weights @ weights)) / 2, 1)
+            variance += probability**2 * (weights @ (squares - mean) ** 2) / size
+            variance += (probability * posterior.log_evidence_se * (mean - total)) ** 2
+        return float(np.sqrt(variance / total) / 2)
+
+
+@component
 class MassOutside:
     r"""The posterior mass of :math:`\{h(p,p_0)\ge M\varepsilon_n\}`, for the truth's rate.
 
@@ -90,7 +113,7 @@ class MassOutside:
     multiple: Positive = 2.0
 
     def __call__(self, fit: Fit, truth: Any, context: Context) -> float:
-        if fit.posterior is None or truth.rate_exponent is None:
+        if fit.posterior is None or getattr(truth, "rate_exponent", None) is None:
             return np.nan
         radius = self.multiple * context.sample.n**-truth.rate_exponent
         draws = fit.posterior.draws

@@ -1,3 +1,20 @@
 """Study files, the runner, the store and the analysis."""
 
-EXPORTS: dict[str, str | None] = {}
+EXPORTS: dict[str, str | None] = {
+    "definition:Study": None,
+    "runner:run": None,
+    "inspection:dry_run": None,
+    "inspection:replay": None,
+    "results:load": None,
+    "reweighting:reweight": None,
+    "analysis:select": None,
+    "analysis:summarise": None,
+    "analysis:slopes": None,
+    "analysis:worst_case": None,
+    "analysis:log_power": None,
+    "comparison:compare": None,
+    "comparison:overtaking": None,
+    "models:model_table": None,
+    "models:model_summary": None,
+    "models:smoothness_mass": None,
+}

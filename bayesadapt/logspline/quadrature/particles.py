@@ -107,15 +107,17 @@ def _filter(
     order = nodes.values.shape[1]
     history, parents = np.empty((size, particles)), np.empty((size, particles), np.int32)
     recent, earlier = np.zeros((width, particles)), np.zeros((width, particles))
-    weights, gains, x = np.empty(particles), np.empty(particles), np.zeros(particles)
-    terms, log_total, crowding = np.empty(truncated.LATTICE_POINTS), 0.0, 1.0
+    weights, log_weights, x = np.empty(particles), np.zeros(particles), np.zeros(particles)
+    terms, log_total, log_mean = np.empty(truncated.LATTICE_POINTS), 0.0, 0.0
+    uneven = False
     for j in range(size):
-        if j > 0 and crowding * particles > 1.5:
+        if uneven:
             _resample(weights, rng.random(), parents[j])
+            log_total += log_mean
         for p in range(particles):
-            if j == 0 or crowding * particles > 1.5:
-                weights[p] = 1 / particles
-            if j == 0 or crowding * particles <= 1.5:
+            if uneven:
+                log_weights[p] = 0.0
+            else:
                 parents[j, p] = p
         recent, earlier = earlier, recent
         for k in range(1, width):
@@ -126,7 +128,7 @@ def _filter(
         exact = root * root - sites.precisions[j]
         # Weakly determined coefficients have heavier tails than the guide's: propose wider.
         precision = max(exact * (1 - 0.3 / (1 + root * root)), 1e-6 * root * root)
-        constant = math.log(root / 2.5066282746310002)
+        log_total += math.log(root / 2.5066282746310002)
         low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
         for p in range(particles):
             mean, offset = whitened[j], -level
@@ -137,22 +139,23 @@ def _filter(
             mean = mean / root + offset
             slope = (root * root + precision - exact) * mean - sites.slopes[j]
             y, log_mass = _draw_difference(precision, slope, low, high, spacing, terms, rng)
-            gains[p] = log_mass + (precision - exact) * y * (y / 2 - mean) - (root * mean) ** 2 / 2
+            widening = (precision - exact) * y * (y / 2 - mean)
+            log_weights[p] += log_mass + widening - (root * mean) ** 2 / 2
             history[j, p] = recent[0, p] = y - offset
         if j >= order - 1:
-            _add_interval(nodes, sites, j - order + 1, recent, x, gains)
+            _add_interval(nodes, sites, j - order + 1, recent, x, log_weights)
 
         top, total, crowding = -np.inf, 0.0, 0.0
         for p in range(particles):
-            top = max(top, gains[p])
+            top = max(top, log_weights[p])
         for p in range(particles):
-            weights[p] *= exp(gains[p] - top)
+            weights[p] = exp(log_weights[p] - top)
         for p in range(particles):
             total += weights[p]
         for p in range(particles):
             weights[p] /= total
             crowding += weights[p] ** 2
-        log_total += constant + top + math.log(total)
+        log_mean, uneven = top + math.log(total / particles), crowding * particles > 1.5
 
     chosen = np.empty(kept.shape[1], np.int32)
     _resample(weights, rng.random(), chosen)
@@ -160,7 +163,7 @@ def _filter(
         for i in range(len(chosen)):
             kept[j, i] = history[j, chosen[i]]
             chosen[i] = parents[j, chosen[i]]
-    return log_total
+    return log_total + log_mean
 
 
 class Islands:
@@ -209,7 +212,7 @@ def solve(
         # A few islands that carry all the weight cannot tell how much was missed.
         collapsed = effective < 8 + count / 32
         error = np.std(log_evidences, ddof=1) if collapsed else np.sqrt(variance)
-        growth = min(1.5 * (error / tolerance) ** 2, 16, budget / (count * particles * size))
+        growth = min(1.5 * (error / tolerance) ** 2, 4 if collapsed else 16, budget / (count * particles * size))
         if error <= tolerance or growth < 1.5:
             break
         more_islands = min(growth, 2) if effective > count / 3 else 1

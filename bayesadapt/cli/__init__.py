@@ -1,0 +1,30 @@
+"""The command line. Commands import the library only when they run, so that help is instant."""
+
+from typing import Any
+
+import click
+
+from bayesadapt.cli import studies
+
+
+class _Commands(click.Group):
+    """Turns an expected error into a message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            from bayesadapt.protocols import UnreliableError
+            from bayesadapt.settings import explain
+
+            if not isinstance(error, ValueError | OSError | UnreliableError):
+                raise
+            raise click.ClickException(explain(error)) from error
+
+
+@click.group(cls=_Commands, commands=[*studies.COMMANDS])
+@click.version_option(package_name="bayesadapt")
+def main() -> None:
+    """Simulation studies of Bayesian adaptation. Start with: bayesadapt run quickstart"""

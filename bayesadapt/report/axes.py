@@ -1,0 +1,60 @@
+"""The usual figures as functions of a Dataset and an Axes.
+
+Keyword arguments are the figure's keys, such as ``variable`` or ``procedures``. If the results
+make several panels, all their lines go on the one Axes.
+"""
+
+from typing import Any
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bayesadapt import plotting
+from bayesadapt.report import figures
+from bayesadapt.report.lines import draw_panel, footnote
+
+
+def _plot(figure: figures.LineFigure, results: xr.Dataset, ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # only now: it picks a back end
+
+        ax = pyplot.gca()
+    table = figure.table(results)
+    if table.panel.nunique() > 1:
+        table = table.assign(line=table.panel + ", " + table.line)
+    lines, handles = list(table.line.unique()), []
+    with plotting.style():
+        for _, rows in table.groupby("panel", sort=False):
+            handles += draw_panel(rows, ax, figure.frame(table), lines)
+        ax.legend(handles=handles, title=footnote(table), title_fontsize=7, alignment="left")
+    return ax
+
+
+def plot_rates(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """Log-log rates with fitted slopes."""
+    return _plot(figures.Rates(**keys), results, ax)
+
+
+def plot_ratio(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """The loss divided by the theoretical rate."""
+    return _plot(figures.Ratio(**keys), results, ax)
+
+
+def plot_worst_case(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """The worst ratio over a family of truths."""
+    return _plot(figures.WorstCase(**keys), results, ax)
+
+
+def plot_models(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """Posterior model probabilities."""
+    return _plot(figures.ModelProbabilities(**keys), results, ax)
+
+
+def plot_curve(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """The mean of any variable."""
+    return _plot(figures.Curve(**keys), results, ax)
+
+
+def plot_comparison(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
+    """Paired ratios to a baseline."""
+    return _plot(figures.Comparison(**keys), results, ax)

@@ -1,0 +1,126 @@
+"""The long tables of a results file: models within fits, and messages."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesadapt.settings import suggest
+from bayesadapt.study.analysis import t_quantile, whole
+from bayesadapt.study.block import Status
+from bayesadapt.study.results import DIMENSIONS
+
+CELL = list(DIMENSIONS)
+
+
+def _long_table(results: xr.Dataset, prefix: str) -> pd.DataFrame:
+    """Rows store positions in the whole study; label them, and keep those of selected cells."""
+    results, labels = whole(results), json.loads(results.attrs["positions"])
+    table = pd.DataFrame(
+        {
+            str(k).removeprefix(f"{prefix}_"): v.values
+            for k, v in results.items()
+            if v.dims == (prefix,)
+        }
+    )
+    places = []
+    for axis in DIMENSIONS:
+        stored = labels.get(axis, range(int(table[axis].to_numpy().max(initial=0)) + 1))
+        places.append(pd.Index(results[axis].values).get_indexer(list(stored))[table[axis]])
+    kept = np.min(places, axis=0) >= 0
+    table, places = table[kept].reset_index(drop=True), [place[kept] for place in places]
+    for axis, place in zip(DIMENSIONS, places, strict=True):
+        values = results[axis].values
+        table[axis] = (
+            values[place]
+            if axis in ("n", "replicate")
+            else pd.Categorical.from_codes(place, values)
+        )
+    return table.assign(status=results.status.transpose(*DIMENSIONS).values[tuple(places)])
+
+
+def model_table(results: xr.Dataset) -> pd.DataFrame:
+    """One row for each model in each fit.
+
+    A model that a bound dropped has that bound as its ``log_evidence``, and no ``mean_h2``.
+    """
+    return _long_table(results, "model")
+
+
+def message_table(results: xr.Dataset) -> pd.DataFrame:
+    """One row for each cell with a traceback, a warning or a doubt."""
+    table = _long_table(results, "message")
+    names = np.array([status.name.lower().replace("_", " ") for status in Status])
+    return table.assign(text=results.texts.values[table.text], status=names[table.status])
+
+
+def _per_fit(results: xr.Dataset, by: str) -> pd.DataFrame:
+    """Probability and log evidence of each value of an index, within each sound fit."""
+    table = model_table(results).query(f"status == {Status.OK:d}")
+    known = [name.removeprefix("index_") for name in table if name.startswith("index_")]
+    if by not in [*known, "dimension"] or "probability" not in table:
+        raise ValueError(
+            f"no model has the index {by!r}. {suggest(by, known + ['dimension'] * bool(known))}"
+        )
+    table[by] = table[f"index_{by}" if by in known else by]
+    keys = [table[key] for key in [*CELL, by]]
+    shares = {}
+    for name, logs in (
+        ("prior", table.log_weight),
+        ("joint", table.log_weight + table.log_evidence),
+    ):
+        top = logs.groupby(keys, observed=True).transform("max")
+        shares[name] = (
+            np.log(np.exp(logs - top).groupby(keys, observed=True).transform("sum").clip(1e-300))
+            + top
+        )
+    table["log_evidence"] = shares["joint"] - shares["prior"]
+    table["fitted"] = table.mean_h2.notna()
+    sums = {"probability": "sum", "log_evidence": "first", "fitted": "any"}
+    return table.groupby([*CELL, by], observed=True).agg(sums).reset_index()
+
+
+def _means(table: pd.DataFrame, keys: list[str], names: list[str], level: float) -> pd.DataFrame:
+    grouped = table.groupby(keys, observed=True)
+    means = grouped[names].mean().join(grouped[names].sem().add_suffix("_se"))
+    means["replicates"] = grouped.size()
+    half = t_quantile(level, means.replicates - 1) * means[f"{names[0]}_se"]
+    means["low"], means["high"] = (
+        (means[names[0]] - half).clip(0),
+        (means[names[0]] + half).clip(upper=1),
+    )
+    return means.reset_index().astype({"truth": str, "procedure": str})
+
+
+def model_summary(
+    results: xr.Dataset, by: str = "smoothness", *, level: float = 0.95
+) -> pd.DataFrame:
+    """For each value of a model index: its mean probability, and how often it is the likeliest.
+
+    ``log_bayes_factor`` is against the value with the highest mean probability. It is NaN if a
+    bound dropped either in some replicate.
+    """
+    table, series = _per_fit(results, by), CELL[:3]
+    fits = table.groupby(CELL, observed=True)
+    table["selected"] = (table.probability == fits.probability.transform("max")).astype(float)
+    table["usual"] = table.groupby([*series, by], observed=True).probability.transform("mean")
+    table["log_evidence"] = table.log_evidence.where(table.fitted)
+    reference = table.log_evidence.to_numpy()[
+        table.groupby(CELL, observed=True).usual.transform("idxmax")
+    ]
+    table["log_bayes_factor"] = table.log_evidence - reference
+    gaps = table.log_bayes_factor.isna().groupby([table[k] for k in [*series, by]], observed=True)
+    table["log_bayes_factor"] = table.log_bayes_factor.mask(gaps.transform("any"))
+    return _means(table, [*series, by], ["probability", "selected", "log_bayes_factor"], level)
+
+
+def smoothness_mass(results: xr.Dataset) -> pd.DataFrame:
+    """The mean posterior mass on α = β, on α < β and on α > β, for truths with a known β."""
+    table = _per_fit(results, "smoothness")
+    beta = table.truth.astype(str).map(whole(results).true_smoothness.to_series())
+    for name, side in (("equal", 0), ("rougher", -1), ("smoother", 1)):
+        table[name] = table.probability * (np.sign((table.smoothness - beta).round(9)) == side)
+    names = ["equal", "rougher", "smoother"]
+    fits = table[beta.notna()].groupby(CELL, observed=True)[names].sum().reset_index()
+    return _means(fits, CELL[:3], names, 0.95).drop(columns=["low", "high"])

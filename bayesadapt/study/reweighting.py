@@ -1,0 +1,135 @@
+"""Try a new weight scheme on a finished study, from each model's stored evidence."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesadapt.adaptation.average import NEGLIGIBLE
+from bayesadapt.adaptation.weights import log_weights
+from bayesadapt.numerics.montecarlo import normalise
+from bayesadapt.protocols import Candidate
+from bayesadapt.settings import build, describe, suggest
+from bayesadapt.study.analysis import cell_variables, whole
+from bayesadapt.study.block import Status
+from bayesadapt.study.models import CELL, model_table
+from bayesadapt.study.results import DIMENSIONS
+
+
+def _candidates(rows: pd.DataFrame) -> list[Candidate]:
+    return [
+        Candidate(
+            None,
+            {
+                k.removeprefix("index_"): v
+                for k, v in row.items()
+                if k.startswith("index_") and v == v
+            },
+            int(row["dimension"]),
+            row["rate"],
+            row["log_prior"],
+        )
+        for row in rows.to_dict("records")
+    ]
+
+
+def _reweighted(table: pd.DataFrame, scheme: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The model rows under a new scheme, and a row for each fit."""
+    table, cells = table.copy(), [table[key] for key in CELL]
+    for n, rows in table.groupby("n"):
+        first = rows[(rows[CELL] == rows[CELL].iloc[0]).all(axis=1)]
+        weights = log_weights(scheme, _candidates(first), int(n))
+        place = rows.groupby(CELL, observed=True).cumcount()
+        table.loc[rows.index, "log_weight"] = (weights - normalise(weights)[1])[place]
+    score, fitted = table.log_weight + table.log_evidence, table.mean_h2.notna()
+    best = score.where(fitted).groupby(cells, observed=True).transform("max")
+    share = np.exp(score.where(fitted, -np.inf) - best)
+    total = share.groupby(cells, observed=True).transform("sum")
+    table["probability"] = share / total
+    # A dropped model's bound, or a doubtful estimate, may matter under the new weights.
+    most = score + 10 * table.log_evidence_se.fillna(0)
+    doubt = (
+        (~fitted | (table.unreliable > 0))
+        & (table.log_weight > -np.inf)
+        & ~(most < best - NEGLIGIBLE)
+    )
+    terms = table.assign(
+        h2=table.probability * table.mean_h2, doubt=doubt, evidence=best + np.log(total)
+    )
+    fits = terms.groupby(CELL, observed=True).agg(
+        {"h2": "sum", "doubt": "any", "evidence": "first"}
+    )
+    return table, fits.reset_index()
+
+
+def reweight(
+    results: xr.Dataset, weights: Mapping[str, Any], *, base: str | None = None
+) -> xr.Dataset:
+    """Add procedures that differ from ``base`` only in their weights, without refitting.
+
+    Parameters
+    ----------
+    results
+        A study's results.
+    weights
+        New procedures' names, mapped to weight schemes. Their candidates have no ``model``.
+    base
+        The Bayesian procedure whose models are reused; by default the first.
+
+    Returns
+    -------
+    The results with the new procedures. These have ``contraction``, ``log_evidence`` and model
+    probabilities; losses of the point estimate need a run. A cell is unreliable if a model that
+    was dropped under the old weights could matter under the new.
+    """
+    results = whole(results)
+    models, names = model_table(results), results.procedure.values.tolist()
+    bayesian = models.procedure[models.mean_h2.notna()].unique().tolist() if len(models) else []
+    base = base or next(iter(bayesian), "")
+    if base not in bayesian:
+        raise ValueError(
+            f"{base!r} is no procedure with model evidences. {suggest(base, bayesian)}"
+        )
+    for name in sorted(weights.keys() & set(names)):
+        raise ValueError(f"there is a procedure {name!r} already; choose another name.")
+
+    cells = results.drop_dims(["model", "message", "text"], errors="ignore")
+    tables, parts, settings = [models], [cells], json.loads(results.attrs["settings"])
+    for name, spec in weights.items():
+        scheme = build("weights", spec)
+        table, fits = _reweighted(models[models.procedure == base], scheme)
+        new = cells.sel(procedure=[base]).copy(deep=True).transpose(*DIMENSIONS)
+        where = tuple(new.indexes[axis].get_indexer(fits[axis].tolist()) for axis in DIMENSIONS)
+        for variable in set(cell_variables(new)) - {"status"}:
+            new[variable].values[:] = np.nan
+        for variable, values in (
+            ("contraction", np.sqrt(fits.h2)),
+            ("log_evidence", fits.evidence),
+        ):
+            new[variable] = xr.full_like(new.status, np.nan, float).drop_attrs()
+            new[variable].values[where] = values
+        new.status.values[where] = np.where(fits.doubt, Status.UNRELIABLE, Status.OK)
+        labels: dict[str, Any] = {"procedure": [name], "procedure_group": ("procedure", [name])}
+        for key in json.loads(results.attrs["swept"])["procedure"]:
+            if key.removeprefix("procedure_").startswith("weights"):
+                labels[key] = ("procedure", [np.nan if new[key].dtype.kind == "f" else ""])
+        parts.append(new.assign_coords(labels))
+        tables.append(table.assign(procedure=name))
+        settings["procedures"][name] = {**settings["procedures"][base], "weights": describe(scheme)}
+
+    merged = xr.concat(parts, "procedure", data_vars="minimal", coords="minimal", compat="override")
+    positions = json.loads(results.attrs["positions"])
+    positions["procedure"] += [name for name in weights if name not in positions["procedure"]]
+    rows = pd.concat([table.astype({"truth": str, "procedure": str}) for table in tables])
+    for axis, stored in positions.items():
+        rows[axis] = pd.Index(stored).get_indexer(rows[axis])
+    merged = merged.assign(
+        {f"model_{k}": ("model", rows[k].to_numpy()) for k in rows if k != "status"}
+    )
+    merged = merged.assign(
+        {k: v.variable for k, v in results.items() if v.dims in (("message",), ("text",))}
+    )
+    return merged.assign_attrs(settings=json.dumps(settings), positions=json.dumps(positions))
