@@ -17,8 +17,9 @@ class HolderSeries(TabulatedTruth):
     .. math::
         \log p_0(x) = a \sum_k k^{-\beta-1/2} \cos(2\pi k x + k \log k) + \text{const}.
 
-    The phases spread each scale evenly over [0, 1]. For whole β it misses the Hölder ball by a
-    logarithm. The sum stops at frequency 2^16 (2^19 for β < 1).
+    The phases make it a chirp: frequency k sits near x = -log(k)/2π (mod 1), so the constant in
+    the error swings with log J. For whole β it misses the Hölder ball by a logarithm. The sum
+    stops at frequency 2^16 (2^19 for β < 1).
 
     Parameters
     ----------

@@ -15,6 +15,7 @@ EXPORTS: dict[str, str | None] = {
     "comparison:compare": None,
     "comparison:overtaking": None,
     "models:model_table": None,
+    "models:message_table": None,
     "models:model_summary": None,
     "models:smoothness_mass": None,
 }
