@@ -1,0 +1,1 @@
+"""Classification problems on which Gibbs posteriors are exact, and procedures for them."""

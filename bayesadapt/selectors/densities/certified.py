@@ -1,0 +1,97 @@
+"""Catoni's selectors among tempered log-spline posteriors."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from bayesadapt.adaptation.weights import UniformWeights, log_weights
+from bayesadapt.context import Context
+from bayesadapt.logspline.posterior import PiecewiseLogPolynomial
+from bayesadapt.logspline.priors import FlatPrior, Prior
+from bayesadapt.logspline.target import Engine
+from bayesadapt.numerics.montecarlo import normalise
+from bayesadapt.problems.samples import as_unit_sample
+from bayesadapt.protocols import Weights
+from bayesadapt.selectors.densities.base import Selector, selection
+from bayesadapt.selectors.densities.laplace import LaplaceSplines
+from bayesadapt.selectors.densities.sampled import DRAWS, SampledSplines
+from bayesadapt.selectors.densities.splines import common_edges, loss_bound
+from bayesadapt.selectors.pacbayes.certificates import CertifiedFit
+from bayesadapt.selectors.pacbayes.methods import METHODS, Method
+from bayesadapt.settings import Probability, component, role
+
+
+@component
+class PacBayes(Selector):
+    """Choose a model and a temperature by PAC-Bayes bounds on the log loss, with a certificate.
+
+    The estimate is the density at the chosen posterior's mean coefficients. Carrying Catoni's
+    bounds over to densities is ours.
+
+    Parameters
+    ----------
+    prior
+        A flat or grid prior on [-M, M]^J. The bounds weaken as M grows, so take it just large
+        enough that the log density's range is within 2M.
+    method
+        ``"compare"`` (Theorem 2.2.4), ``"improve"`` (Proposition 2.2.3), ``"two-step"`` (Theorem
+        2.3.2), ``"two-step-compare"`` (2.3.11) or, for a single model, ``"temperature"``.
+    epsilon
+        The certificate is false with at most this probability.
+    weights
+        The weights μ on models.
+    approximate
+        Replace posteriors by their Gaussian limits. It is faster, and voids the guarantee.
+    engine
+        How posteriors are computed; by default by quadrature or, where that fails, by MCMC.
+    """
+
+    prior: Annotated[Prior, role("prior", "region")] = FlatPrior(bound=2.0)
+    method: Method = "compare"
+    epsilon: Probability = 0.05
+    weights: Annotated[Weights, role("weights", "__call__")] = UniformWeights()
+    approximate: bool = False
+    engine: Annotated[Engine, role("engine", "solve")] | None = None
+
+    def _log_weights(self, n: int) -> np.ndarray:
+        """log μ; it also refuses what the guarantee does not cover."""
+        models = self.splines(n)
+        loss_bound(models)
+        common_edges(models)
+        if self.method == "temperature" and len(models) > 1:
+            raise ValueError(
+                f"the method 'temperature' tunes one model, and the family has {len(models)}. "
+                "Give one level of smoothness, or use the method 'two-step'."
+            )
+        values = log_weights(self.weights, self.models(n), n)
+        if np.isinf(values).any():
+            raise ValueError("a model has weight zero and could never be certified; leave it out.")
+        return values - normalise(values)[1]
+
+    def check(self, truth: Any, n: int) -> None:
+        super().check(truth, n)
+        self._log_weights(n)
+
+    def memory(self, n: int) -> int:
+        models = self.splines(n)
+        atoms = len(common_edges(models)) * (2 * max(model.order for model in models) - 1)
+        return 200 * atoms * len(models) + 2**28 + DRAWS // 64 * super().memory(n)
+
+    def fit(self, sample: Any, context: Context | None = None) -> CertifiedFit:
+        sample = as_unit_sample(sample)
+        n, seed = sample.n, (context or Context(sample)).seed
+        kind = LaplaceSplines if self.approximate else SampledSplines
+        family = kind(self.splines(n), self._log_weights(n), sample, n, self.engine, seed)
+        certificate = METHODS[self.method](family, self.epsilon)
+        chosen = certificate.chosen
+        posterior = family.posterior(chosen)
+        rows, diagnostics = selection(self.models(n), chosen.model, posterior)
+        return CertifiedFit(
+            PiecewiseLogPolynomial.from_spline(posterior.target.basis, chosen.state.mean),
+            posterior,
+            rows,
+            {**diagnostics, **certificate.diagnostics, "approximate": float(self.approximate)},
+            certificate.problem or next(iter(family.problems), None),
+            certificate=certificate,
+            family=family,
+        )
