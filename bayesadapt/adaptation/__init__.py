@@ -3,8 +3,14 @@
 EXPORTS: dict[str, str | None] = {
     "bayes:Bayes": "procedure:bayes",
     "families:BySmoothness": "family:smoothness",
+    "families:NetsBySmoothness": "family:nets",
+    "countable:Countable": "family:countable",
     "dimensions:ByDimension": "family:dimension",
     "weights:UniformWeights": "weights:uniform",
     "weights:DecreasingWeights": "weights:decreasing",
     "weights:ExponentialWeights": "weights:exponential",
+    "truths:Analytic": "truth:analytic",
+    "conditions.procedure:Conditions": "procedure:conditions",
+    "conditions.mass:prior_mass": None,
+    "conditions.entropy:entropy_bounds": None,
 }

@@ -30,11 +30,15 @@ class ModelAverage:
 
     def __init__(self, models: Sequence[ModelResult], log_evidence: float) -> None:
         self.models, self.log_evidence = tuple(models), log_evidence
-        # Even at n = 10^12 a share this small cannot move h², which is at most 2.
-        present = [m for m in models if m.posterior is not None and m.probability > 1e-16]
-        self._parts: list[Any] = [m.posterior for m in present]
-        self._shares = np.array([m.probability for m in present])
-        errors = np.array([m.log_evidence_se for m in present])
+        # Candidates with equal models share one posterior, and so one error.
+        present: dict[int, list[ModelResult]] = {}
+        for m in models:
+            # Even at n = 10^12 a share this small cannot move h², which is at most 2.
+            if m.posterior is not None and m.probability > 1e-16:
+                present.setdefault(id(m.posterior), []).append(m)
+        self._parts: list[Any] = [same[0].posterior for same in present.values()]
+        self._shares = np.array([sum(m.probability for m in same) for same in present.values()])
+        errors = np.array([same[0].log_evidence_se for same in present.values()])
         self.log_evidence_se = float(np.linalg.norm(self._shares * errors))
         main = self._parts[int(self._shares.argmax())].diagnostics
         self.diagnostics = Diagnostics(
@@ -88,6 +92,10 @@ class _Bounds:
             self._known.extend(islice(self._source, 1))
         return self._known[stage] if stage < len(self._known) else None
 
+    def sharpest(self) -> float:
+        self._known.extend(self._source)
+        return self._known[-1]
+
 
 def _bounds(model: Any, context: Context) -> _Bounds:
     source = getattr(model, "evidence_bounds", lambda sample: iter(()))
@@ -118,6 +126,13 @@ def model_average(
             evidences[i] = posteriors[i].log_evidence
             if not posteriors[i].diagnostics.problem:
                 best = max(best, log_weights[i] + evidences[i])
+
+    # A doubtful estimate may be far too large; it gives way to a bound that leaves it no say.
+    for i in [i for i in posteriors if posteriors[i].diagnostics.problem]:
+        bound = _bounds(candidates[i].model, context).sharpest()
+        if bound < best - NEGLIGIBLE - log_weights[i]:
+            evidences[i] = bound
+            del posteriors[i]
 
     scores = np.full(len(candidates), -np.inf)
     for i in posteriors:

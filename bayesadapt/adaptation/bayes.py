@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from bayesadapt.adaptation.average import ModelAverage, model_average
+from bayesadapt.adaptation.countable import check_untruncated, untruncated_average
 from bayesadapt.adaptation.families import BySmoothness
 from bayesadapt.adaptation.weights import UniformWeights, log_weights
 from bayesadapt.context import Context
@@ -73,31 +74,44 @@ class Bayes(OnFamily):
         The weight scheme, or any function of (candidates, n) that returns log weights.
     engine
         How each model's posterior is computed; by default the model chooses.
+    truncate
+        If false, average over all of a ``"countable"`` family's levels, not just those in A_n.
     """
 
     weights: Annotated[Weights, role("weights", "__call__")] = UniformWeights()
     engine: Annotated[Engine, role("engine", "solve")] | None = None
+    truncate: bool = True
 
     def check(self, truth: Any, n: int) -> None:
         super().check(truth, n)
         log_weights(self.weights, self.models(n), n)
+        if not self.truncate:
+            check_untruncated(self.family, self.weights, n)
 
     def fit(self, sample: Any, context: Context) -> Fit:
-        candidates = self.models(sample.n)
-        weights = log_weights(self.weights, candidates, sample.n)
-        average = model_average(candidates, weights, context, self.engine)
-        diagnostics = {
-            "log_evidence": average.log_evidence,
-            "log_evidence_se": average.log_evidence_se,
-            "effective_size": average.diagnostics.effective_size,
-        }
+        diagnostics, problem = {}, None
+        if self.truncate:
+            candidates = self.models(sample.n)
+            weights = log_weights(self.weights, candidates, sample.n)
+            average = model_average(candidates, weights, context, self.engine)
+        else:
+            average, diagnostics["log_remaining_mass"], problem = untruncated_average(
+                self.family, self.weights, context, self.engine
+            )
+        diagnostics["log_evidence"] = average.log_evidence
+        diagnostics["log_evidence_se"] = average.log_evidence_se
+        diagnostics["effective_size"] = average.diagnostics.effective_size
         if np.isfinite(average.diagnostics.r_hat):
             diagnostics["r_hat"] = average.diagnostics.r_hat
-        radii = np.array([candidate.index.get("radius", 0) for candidate in candidates])
-        if np.ptp(radii):
-            largest = np.flatnonzero(radii == radii.max())
-            diagnostics["largest_radius_mass"] = sum(average.models[i].probability for i in largest)
-        return Fit(average, average, average.models, diagnostics, average.diagnostics.problem)
+        for key in ("radius", "dimension"):  # mass at the end of a range says that it is too short
+            values = np.array([m.candidate.index.get(key, 0) for m in average.models])
+            if np.ptp(values):
+                last = np.flatnonzero(values == values.max())
+                diagnostics[f"largest_{key}_mass"] = sum(
+                    average.models[i].probability for i in last
+                )
+        problem = average.diagnostics.problem or problem
+        return Fit(average, average, average.models, diagnostics, problem)
 
     def posterior(self, x: Any, rng: Seed = None) -> ModelAverage:
         """The hierarchical posterior given observations, outside a study."""

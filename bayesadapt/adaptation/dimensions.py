@@ -34,8 +34,10 @@ class ByDimension:
     ratio
         The numbers of intervals (for polynomials, the orders) are the rounded powers of this
         ratio; 1 gives every whole number.
-    scale, exponent
-        Those numbers are at most ⌈scale · n^exponent⌉. The defaults suit any smoothness from 1 up.
+    scale
+        Those numbers are at most ⌈scale · n^exponent⌉.
+    exponent
+        The default suits any smoothness from 1 up.
     """
 
     order: Annotated[int, Field(ge=1, le=MAX_ORDER)] | Literal["growing"] = 4

@@ -1,4 +1,4 @@
-"""Log-spline models indexed by smoothness."""
+"""Log-splines and bracket nets, indexed by smoothness."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from bayesadapt.logspline.bounds import free_expansion
 from bayesadapt.logspline.model import LogSpline
 from bayesadapt.logspline.priors import FlatPrior, Prior
+from bayesadapt.nets.model import BracketNet, Space
 from bayesadapt.problems.truths import minimax_exponent
-from bayesadapt.protocols import Candidate
+from bayesadapt.protocols import Candidate, Sample
 from bayesadapt.settings import Count, Positive, component, role
 
 
@@ -63,8 +65,12 @@ class BySmoothness:
                 f"its rate. Set order to at least {math.ceil(largest)}, or drop that level."
             )
 
+    @property
+    def _order(self) -> int:
+        return self.order or max(4, math.ceil(self.smoothness[-1]))
+
     def candidates(self, n: int) -> Iterator[Candidate]:
-        order = self.order or max(4, math.ceil(self.smoothness[-1]))
+        order = self._order
         for smoothness in self.smoothness:
             rate = n ** -minimax_exponent(smoothness)
             dimension = interval_count(n, smoothness, self.resolution) + order - 1
@@ -72,3 +78,51 @@ class BySmoothness:
             for index, prior in tuned(smoothness, rate):
                 model = LogSpline(dimension, order, prior)
                 yield Candidate(model, {"smoothness": smoothness, **index}, dimension, rate)
+
+    def ceiling(self, intervals: int, sample: Sample) -> float:
+        """A bound on the log evidence of every α whose model has this many intervals."""
+        dimension = intervals + self._order - 1
+        if not hasattr(self.prior, "tuned"):
+            model = LogSpline(dimension, self._order, self.prior)
+            if (bound := min(model.evidence_bounds(sample), default=np.inf)) < np.inf:
+                return bound
+        peak = free_expansion(LogSpline(dimension, self._order).target(sample))
+        return np.inf if peak is None else peak.value
+
+
+@component
+class NetsBySmoothness:
+    r"""For each α, a bracket net with :math:`J=\lceil c\,n^{1/(2\alpha+1)}\rceil` cells.
+
+    Parameters
+    ----------
+    smoothness
+        The levels α: at most 2 for Hölder balls, and 1 for the others.
+    space
+        The kind of ball that √p lies in: ``"holder"``, ``"sobolev"`` or ``"besov"``.
+    resolution
+        c.
+    """
+
+    smoothness: Levels = (0.5, 0.75, 1.0)
+    space: Space = "holder"
+    resolution: Positive = 1.0
+
+    def __post_init__(self) -> None:
+        BracketNet(2, self.smoothness[-1], self.space)  # refuses too high a level before any work
+
+    def candidates(self, n: int) -> Iterator[Candidate]:
+        for smoothness in self.smoothness:
+            cells = max(interval_count(n, smoothness, self.resolution), 2)
+            model, rate = (
+                BracketNet(cells, smoothness, self.space),
+                n ** -minimax_exponent(smoothness),
+            )
+            yield Candidate(model, {"smoothness": smoothness}, cells, rate)
+
+    def ceiling(self, intervals: int, sample: Sample) -> float:
+        """A bound on the log evidence of every α whose model has this many cells."""
+        if self.smoothness[-1] > 1:
+            return np.inf
+        # For step paths the bound is the histogram's likelihood, whatever their α.
+        return next(BracketNet(max(intervals, 2), self.smoothness[0]).evidence_bounds(sample))

@@ -1,7 +1,11 @@
-"""The talk's weight schemes. Each gives unnormalised log weights."""
+"""The talk's weight schemes. Each gives unnormalised log weights.
+
+A scheme that sets ``falls_with_rate`` promises that a model's weight depends on its rate alone and
+does not rise with it. Only such a scheme can weigh infinitely many models.
+"""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +17,8 @@ from bayesadapt.settings import NonNegative, component
 @component
 class UniformWeights:
     r"""Weights that do not depend on n: :math:`\lambda_{n,\alpha}=\lambda_\alpha`."""
+
+    falls_with_rate: ClassVar[bool] = True
 
     def __call__(self, candidates: Sequence[Candidate], n: int) -> np.ndarray:
         return np.zeros(len(candidates))
@@ -56,6 +62,8 @@ class ExponentialWeights:
     """
 
     constant: NonNegative = 1.0
+
+    falls_with_rate: ClassVar[bool] = True
 
     def __call__(self, candidates: Sequence[Candidate], n: int) -> np.ndarray:
         return -self.constant * n * np.array([candidate.rate for candidate in candidates]) ** 2

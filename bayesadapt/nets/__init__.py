@@ -1,3 +1,7 @@
-"""Uniform priors on bracketing nets."""
+"""The universal prior on bracket nets."""
 
-EXPORTS: dict[str, str | None] = {}
+EXPORTS: dict[str, str | None] = {
+    "model:BracketNet": None,
+    "truths:LacunarySeries": "truth:lacunary",
+    "truths:Cusp": "truth:cusp",
+}
