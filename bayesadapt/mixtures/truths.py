@@ -1,6 +1,7 @@
 """Truths on the real line."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -8,11 +9,14 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from bayesadapt.problems.samples import PointSample
+from bayesadapt.problems.truths import minimax_exponent
 from bayesadapt.protocols import Seed
 from bayesadapt.settings import Finite, Positive, component
 
 _MAX_N = 10**7
 _REACH = 9  # a normal has mass 2e-19 beyond this many standard deviations
+_WAVES = np.arange(1.0, 257)
+_GRID = 2**16
 
 
 def _standard_normal(u: np.ndarray) -> np.ndarray:
@@ -83,3 +87,67 @@ class NormalMixture(_RealTruth):
     def _points(self, n: int, rng: np.random.Generator) -> np.ndarray:
         labels = rng.choice(len(self.weights), n, p=self._shares)
         return np.take(self.means, labels) + np.take(self.scales, labels) * rng.standard_normal(n)
+
+
+@component
+class RippledNormal(_RealTruth):
+    r"""A sub-Gaussian density of smoothness exactly β, in the L2 sense.
+
+    .. math::
+        p_0(x)\propto\phi(x)\Bigl(1+a\sum_{k\le256}k^{-\beta-1/2}\cos(3kx+k^2)\Bigr).
+
+    Parameters
+    ----------
+    smoothness
+        β, at least 1: a rougher series would need more terms.
+    amplitude
+        a. The smaller it is, the longer the truth passes for a normal.
+    """
+
+    smoothness: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2.0
+    amplitude: Positive = 0.7
+
+    def __post_init__(self) -> None:
+        trough = -_ripple(self.smoothness).min()
+        if self.amplitude * trough >= 1:
+            raise ValueError(
+                f"amplitude {self.amplitude:g} makes the density negative; at smoothness "
+                f"{self.smoothness:g} it must be below {1 / trough:.3f}."
+            )
+
+    @property
+    def rate_exponent(self) -> float:
+        return minimax_exponent(self.smoothness)
+
+    @property
+    def breakpoints(self) -> np.ndarray:
+        return np.union1d(np.linspace(-_REACH, _REACH, 73), np.linspace(-4, 4, 513))
+
+    def _factor(self, x: np.ndarray) -> np.ndarray:
+        position = x * (3 / (2 * np.pi)) % 1 * _GRID
+        return 1 + self.amplitude * np.interp(
+            position, np.arange(_GRID + 1), _ripple(self.smoothness)
+        )
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        x = np.asarray(x, float).clip(-40, 40)
+        total = 1 + self.amplitude * _spectrum(self.smoothness).real @ np.exp(-4.5 * _WAVES**2)
+        return _standard_normal(x) * self._factor(x) / total
+
+    def _points(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        ceiling, points = 1 + self.amplitude * _ripple(self.smoothness).max(), np.empty(0)
+        while len(points) < n:
+            x = rng.standard_normal(2 * (n - len(points)))
+            points = np.append(points, x[ceiling * rng.random(len(x)) < self._factor(x)])
+        return points[:n]
+
+
+def _spectrum(smoothness: float) -> np.ndarray:
+    return _WAVES ** (-smoothness - 0.5) * np.exp(1j * _WAVES**2)
+
+
+@lru_cache(maxsize=8)
+def _ripple(smoothness: float) -> np.ndarray:
+    """The series with a = 1 over one period, on a grid fine enough to interpolate."""
+    values = np.fft.irfft(np.append(0, _spectrum(smoothness)) / 2, _GRID, norm="forward")
+    return np.append(values, values[0])

@@ -1,0 +1,188 @@
+"""A mixture's evidence, by annealing from the prior to the posterior and back."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+from scipy.optimize import brentq
+from scipy.special import log_expit
+
+from bayesadapt.mixtures.chain import Chain, State, Trace
+from bayesadapt.mixtures.draws import MixtureDraws
+from bayesadapt.mixtures.posterior import MixturePosterior
+from bayesadapt.mixtures.sampler import MAX_ATOMS
+from bayesadapt.numerics import montecarlo
+from bayesadapt.protocols import Diagnostics
+from bayesadapt.settings import component
+
+GAP_LIMIT = 5.0
+ERROR_LIMIT = 1.0
+R_HAT_LIMIT = 1.05
+_PILOT_SWEEPS = 512
+_SEGMENTS = 8
+_BLOCKS = 16
+
+
+def bennett(up: np.ndarray, down: np.ndarray) -> float:
+    """The log evidence m for which Σ expit(up - m) = Σ expit(m - down)."""
+
+    def balance(m: float) -> float:
+        return np.logaddexp.reduce(log_expit(up - m)) - np.logaddexp.reduce(log_expit(m - down))
+
+    both = np.append(up, down)
+    return brentq(balance, both.min() - 1, both.max() + 1, xtol=1e-9)
+
+
+def _jackknife_error(estimates: list[float]) -> float:
+    return float(np.sqrt((len(estimates) - 1) * np.var(estimates)))
+
+
+def _evidence(up: np.ndarray, down: np.ndarray, log_weights: np.ndarray) -> tuple[float, float]:
+    """The estimate and its error, from arrays (chain, step) and (chain, draw)."""
+
+    def estimate(kept: np.ndarray) -> float:
+        return bennett(up[kept].sum(axis=1), down[kept].sum(axis=1)) + _log_mean(log_weights[kept])
+
+    chains = np.arange(len(up))
+    error = _jackknife_error([estimate(np.delete(chains, i)) for i in chains])
+    # A few chains can agree by luck. Their segments give a steadier variance, which misses only
+    # the slowest correlations.
+    segments = np.array([up, down]).reshape(2, len(up), _SEGMENTS, -1).sum(axis=3)
+    floor = np.sqrt(segments.var(axis=1, ddof=1).sum() / (4 * len(up)))
+    return estimate(chains), max(error, float(floor))
+
+
+def _log_mean(log_weights: np.ndarray) -> float:
+    return montecarlo.normalise(log_weights.ravel())[1] - float(np.log(log_weights.size))
+
+
+def _watched(trace: Trace) -> np.ndarray:
+    """Shape (chain, sweep, 2). The shift makes a fixed σ exactly constant."""
+    return np.stack([trace.log_likelihood, trace.sigma - trace.sigma[0, 0]], axis=-1)
+
+
+def _problem(gap: float, error: float, r_hat: float, kept: float, trace: Trace) -> str | None:
+    longer = "Raise the engine's max_sweeps, or use a larger σ or a smaller n."
+    if trace.size.max() >= MAX_ATOMS - 1:
+        return f"the mixture needs more than {MAX_ATOMS} atoms. Use a larger σ or a smaller mass."
+    if not gap <= GAP_LIMIT:
+        return f"annealing up and down differ by {gap:.3g}, above {GAP_LIMIT:g}. {longer}"
+    if not error <= ERROR_LIMIT:
+        return f"the log evidence has standard error {error:.2g}, above {ERROR_LIMIT:g}. {longer}"
+    if not r_hat <= R_HAT_LIMIT:
+        return f"the chains disagree: R-hat is {r_hat:.3f}, above {R_HAT_LIMIT}. {longer}"
+    if trace.accepted.mean() < 0.5:
+        return (
+            f"only {trace.accepted.mean():.0%} of the trajectories were accepted. Widen σ's prior."
+        )
+    if not kept >= 0.5:
+        return f"undoing the binning leaves {kept:.0%} of the draws' weight. {longer}"
+    return None
+
+
+@component
+class Annealing:
+    """The engine of Dirichlet mixtures. It lengthens its runs until their diagnostics pass.
+
+    Parameters
+    ----------
+    tolerance
+        The standard error of the log evidence to aim for. By default 0.03 up to n = 10, growing
+        as the cube root of n to at most 0.4.
+    chains
+        Independent runs from the prior to the posterior and back.
+    draws
+        Posterior draws to keep, at least; they are rounded up to a multiple of the chains.
+    max_sweeps
+        The most temperatures of one run; what fails with these is unreliable.
+    """
+
+    tolerance: Annotated[float, Field(gt=0, le=ERROR_LIMIT)] | None = None
+    chains: Annotated[int, Field(ge=8, le=1024)] = 8
+    draws: Annotated[int, Field(ge=64, le=100_000)] = 256
+    max_sweeps: Annotated[int, Field(ge=64, le=10**7)] = 100_000
+
+    def solve(self, target: Chain, rng: np.random.Generator) -> MixturePosterior:
+        """An unreliable result comes back with ``diagnostics.problem`` set."""
+        if not isinstance(target, Chain):
+            raise ValueError("annealing is the engine of Dirichlet mixtures; leave 'engine' out.")
+        tolerance = self.tolerance or np.clip(0.03 * (target.target.n / 10) ** (1 / 3), 0.03, 0.4)
+        sweeps = min(_PILOT_SWEEPS, self.max_sweeps)
+        result = self._attempt(target, sweeps, rng)
+        while sweeps < self.max_sweeps:
+            shortfall = max((result.log_evidence_se / tolerance) ** 2, 2 * result.gap / GAP_LIMIT)
+            hopeless = result.gap * sweeps > 2 * GAP_LIMIT * self.max_sweeps
+            if hopeless or (
+                not result.diagnostics.problem and result.log_evidence_se < 1.4 * tolerance
+            ):
+                break
+            if result.gap > GAP_LIMIT:  # the error of runs that do not overlap says little
+                shortfall = result.gap / min(2 * self.chains * tolerance**2, GAP_LIMIT / 2)
+            sweeps = int(min(self.max_sweeps, sweeps * max(2, 1.2 * shortfall)))
+            result = self._attempt(target.suited_to(result.draws), sweeps, rng)
+        error = result.log_evidence_se
+        if self.tolerance and error > 2 * self.tolerance and not result.diagnostics.problem:
+            problem = (
+                f"the log evidence has standard error {error:.2g}, far above the tolerance. "
+                "Raise the engine's max_sweeps or its tolerance."
+            )
+            return replace(result, diagnostics=replace(result.diagnostics, problem=problem))
+        return result
+
+    def _attempt(self, chain: Chain, sweeps: int, rng: np.random.Generator) -> MixturePosterior:
+        # Equal steps in log(βn) would suit a regular model; mixing slows as β grows.
+        levels = np.linspace(0, 1, sweeps // _SEGMENTS * _SEGMENTS + 1) ** 0.7
+        powers = np.expm1(levels * np.log1p(10 * chain.target.n))
+        powers /= powers[-1]
+        ups = [chain.run(chain.prior_state(rng), powers[:-1], rng) for _ in range(self.chains)]
+        up = np.diff(powers) * [trace.log_likelihood for _, trace in ups]
+        states, trace, draws, log_weights = self._sample(chain, [s for s, _ in ups], sweeps, rng)
+        downs = [chain.run(state, powers[:0:-1], rng)[1] for state in states]
+        down = np.diff(powers) * [trace.log_likelihood[::-1] for trace in downs]
+
+        log_evidence, error = _evidence(up, down, log_weights)
+        gap = float((down - up).sum() / self.chains)
+        r_hat = float(montecarlo.r_hat(_watched(trace)).max())
+        kept = montecarlo.effective_size(draws.weights) / len(draws)
+        size = kept * min(len(draws), montecarlo.chain_effective_size(_watched(trace)).min())
+        diagnostics = Diagnostics(
+            "annealing", float(size), r_hat, _problem(gap, error, r_hat, kept, trace)
+        )
+        trace.sigma.flags.writeable = False
+        return MixturePosterior(
+            log_evidence - chain.log_total_factor,
+            error,
+            diagnostics,
+            gap,
+            _log_mean(log_weights),
+            draws,
+            trace.sigma,
+            chain,
+            states,
+        )
+
+    def _sample(
+        self, chain: Chain, states: list[State], sweeps: int, rng: np.random.Generator
+    ) -> tuple[list[State], Trace, MixtureDraws, np.ndarray]:
+        """Sample in blocks until the chains agree; keep draws evenly from all blocks."""
+        each = -(-self.draws // self.chains)
+        spacing, blocks = max(4, sweeps // (4 * each)), []
+        states = [chain.run(state, np.ones(sweeps // 16), rng)[0] for state in states]
+        # The pilot is cheap to repeat and rarely final, so it is not worth prolonging.
+        for _ in range(_BLOCKS if sweeps > _PILOT_SWEEPS else 2):
+            blocks.append([chain.sample(state, each, spacing, rng) for state in states])
+            states = [run[0] for run in blocks[-1]]
+            trace = Trace(
+                *np.concatenate([np.stack([r[1] for r in b], axis=1) for b in blocks], axis=2)
+            )
+            if montecarlo.r_hat(_watched(trace)).max() <= R_HAT_LIMIT:
+                break
+        thin = slice(len(blocks) - 1, None, len(blocks))
+        by_chain = list(zip(*blocks, strict=True))
+        draws = [d for runs in by_chain for d in [d for run in runs for d in run[2]][thin]]
+        log_weights = np.array(
+            [np.concatenate([run[3] for run in runs])[thin] for runs in by_chain]
+        )
+        weights, _ = montecarlo.normalise(log_weights.ravel())
+        return states, trace, MixtureDraws(draws, weights), log_weights

@@ -1,0 +1,346 @@
+r"""A Markov chain on the mixing law and σ that never allocates observations to atoms.
+
+F is a normalised gamma process with atoms (g, z). Those below δ are replaced by their mean, a
+"dust" of mass Mδ, and T is the total mass. With q = Σ g φ_σ(· - z) + dust, the target is
+
+.. math::
+    \bigl(e^{-nT}\textstyle\prod_i q(X_i)\bigr)^\beta\; T^{a-M}e^{-aT}\prod_j M\,G(z_j)/g_j
+    \;\pi(t), \qquad \log\sigma = \text{centre} + \text{half range}\cdot\sin t.
+
+Under the prior T is Gamma(a, a) and independent of F, so its part in the evidence is known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesadapt.mixtures.binning import CELL_NODES
+from bayesadapt.numerics.compiled import kernel, summing_kernel
+
+ANCHOR = 10.0
+"""a - M, which holds T near one."""
+MAX_ATOMS = 512
+_ROOT_2PI = float(np.sqrt(2 * np.pi))
+_JUMPS, _STEP, _WALL = 20, 0.65, 3.0
+# Rows of the table, of the work space (then one row per atom), and of the phase space.
+_NODES, _COUNTS, _DUST = range(3)
+_Q, _CHANGE, _RATIO, _KERNELS = range(4)
+_Y, _Y_MOMENTUM, _Z_MOMENTUM = range(3)
+
+
+class Target(NamedTuple):
+    """The numbers that define the target, beside a table of nodes, counts and dust."""
+
+    n: float
+    mass: float
+    base_scale: float
+    smallest: float
+    centre: float
+    half_range: float
+    cosine_power: float
+    """π(t) ∝ |cos t| to this power."""
+    low: float
+    high: float
+    cell_width: float
+    reach: float
+    """Kernels are cut at this many σ."""
+
+
+Space = tuple[Target, np.ndarray, np.ndarray, np.ndarray]
+"""The target, its table, the work space, and the atoms as rows g and z."""
+Random = np.random.Generator
+
+
+@kernel
+def _decay(x: float) -> float:
+    """e^-x to a relative error of x⁵/(2·10⁹), which the final importance weights remove."""
+    r = (x if x < 100.0 else 100.0) / 64
+    value = (1 - r) + r * r * ((1 / 2 - r * (1 / 6)) + r * r * (1 / 24))
+    for _ in range(6):
+        value *= value
+    return value
+
+
+@kernel
+def _sigma(target: Target, angle: float) -> float:
+    return np.exp(target.centre + target.half_range * np.sin(angle))
+
+
+@kernel
+def _window(target: Target, nodes: int, left: float, right: float, sigma: float) -> range:
+    """The nodes of the cells that kernels between two places reach; unsigned, to vectorise."""
+    cells, scale = float(nodes // CELL_NODES), 1 / target.cell_width
+    first = (left - target.reach * sigma - target.low) * scale
+    last = (right + target.reach * sigma - target.low) * scale + 1
+    first, last = min(first, cells) if first > 0 else 0.0, min(last, cells) if last > 0 else 0.0
+    return range(np.uint64(int(first) * CELL_NODES), np.uint64(int(last) * CELL_NODES))
+
+
+@kernel
+def _tabulate(space: Space, size: int, sigma: float) -> float:
+    """Fill in q and each atom's term of it; return T."""
+    target, table, work, atoms = space
+    nodes, total, precision = table.shape[1], target.mass * target.smallest, 0.5 / sigma**2
+    for b in range(nodes):
+        work[_Q, b] = table[_DUST, b]
+    for j in range(size):
+        height, z = atoms[0, j] / (_ROOT_2PI * sigma), atoms[1, j]
+        total += atoms[0, j]
+        for b in _window(target, nodes, z, z, sigma):
+            work[_KERNELS + j, b] = height * _decay(precision * (table[_NODES, b] - z) ** 2)
+            work[_Q, b] += work[_KERNELS + j, b]
+    return total
+
+
+@kernel
+def _log_likelihood(space: Space, total: float) -> float:
+    target, table, work, _ = space
+    value = -target.n * total
+    for b in range(table.shape[1]):
+        value += table[_COUNTS, b] * np.log(work[_Q, b])
+    return value
+
+
+@kernel
+def _log_total_prior(target: Target, total: float) -> float:
+    return ANCHOR * np.log(total) - (target.mass + ANCHOR) * total
+
+
+@kernel
+def _log_base(target: Target, z: float) -> float:
+    return -0.5 * (z / target.base_scale) ** 2
+
+
+@kernel
+def _birth_odds(target: Target, size: int, z: float, sigma: float) -> float:
+    """The log ratio, without the likelihood, for one more atom than ``size``."""
+    base = np.exp(_log_base(target, z)) / (_ROOT_2PI * target.base_scale)
+    flat = (target.low - sigma <= z <= target.high + sigma) / (target.high - target.low + 2 * sigma)
+    return np.log(-target.mass * np.log(target.smallest) / (size + 1) * 2 / (1 + flat / base))
+
+
+@kernel
+def _split_scale(target: Target, power: float, g: float, share: float, sigma: float) -> float:
+    """About how far apart the parts of an atom can lie before the data notice."""
+    spread = 1.5 * sigma / np.sqrt(np.sqrt((power * target.n + 1) * g) * share * (1 - share))
+    return min(target.base_scale, spread)
+
+
+@kernel
+def _split_odds(
+    target: Target, size: int, share: float, z: float, gap: float, scale: float
+) -> float:
+    """The log ratio, without the likelihood, for splitting one of ``size`` atoms."""
+    parts = _log_base(target, z - (1 - share) * gap) + _log_base(target, z + share * gap)
+    factor = target.mass * size * scale / (2 * (size + 1) * share * (1 - share) * target.base_scale)
+    return np.log(factor) + parts - _log_base(target, z) + 0.5 * (gap / scale) ** 2
+
+
+@kernel
+def _neighbour(atoms: np.ndarray, size: int, z: float, other_than: int) -> int:
+    """The next atom to the right of z, or -1."""
+    found, nearest = -1, np.inf
+    for j in range(size):
+        if z < atoms[1, j] < nearest and j != other_than:
+            found, nearest = j, atoms[1, j]
+    return found
+
+
+@kernel
+def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rng: Random) -> int:
+    """Births, deaths, splits, merges and nudges, each of which swaps up to two atoms."""
+    target, table, work, atoms = space
+    precision, information = 0.5 / sigma**2, power * target.n + 1
+    for _ in range(_JUMPS):
+        kind, i, k = rng.random(), int(rng.random() * size), -1
+        g, z, g1, z1, g2, z2 = atoms[0, i], atoms[1, i], 0.0, 0.0, 0.0, 0.0
+        if kind < 0.2:
+            i, g1 = -1, target.smallest ** rng.random()
+            if kind < 0.1:
+                z1 = target.base_scale * rng.standard_normal()
+            else:
+                z1 = rng.uniform(target.low - sigma, target.high + sigma)
+            odds = _birth_odds(target, size, z1, sigma)
+        elif kind < 0.4:
+            if g > 1 or size == 1:
+                continue
+            odds = -_birth_odds(target, size - 1, z, sigma)
+        elif kind < 0.6:
+            share = 1 - rng.random()
+            scale = _split_scale(target, power, g, share, sigma)
+            gap = scale * abs(rng.standard_normal())
+            g1, z1, g2, z2 = share * g, z - (1 - share) * gap, (1 - share) * g, z + share * gap
+            between = _neighbour(atoms, size, z1, i)
+            if min(g1, g2) < target.smallest or (between >= 0 and atoms[1, between] < z2):
+                continue
+            odds = _split_odds(target, size, share, z, gap, scale)
+        elif kind < 0.8:
+            k = _neighbour(atoms, size, z, i)
+            if k < 0:
+                continue
+            g1, gap = g + atoms[0, k], atoms[1, k] - z
+            z1, scale = z + (1 - g / g1) * gap, _split_scale(target, power, g1, g / g1, sigma)
+            odds = -_split_odds(target, size - 1, g / g1, z1, gap, scale)
+        else:
+            g1 = g * np.exp(rng.standard_normal())
+            if g1 < target.smallest or information * min(g, g1) > 10 * _WALL:
+                continue
+            z1 = z + sigma * rng.standard_normal()
+            odds = _log_base(target, z1) - _log_base(target, z)
+        if size + 2 > MAX_ATOMS and (i < 0 or g2 > 0):
+            continue
+
+        swapped = (g1, z1), (g2, z2), (-g * (i >= 0), z), (-atoms[0, k] * (k >= 0), atoms[1, k])
+        left, right, added = np.inf, -np.inf, 0.0
+        for g, z in swapped:
+            if g != 0:
+                left, right, added = min(left, z), max(right, z), added + g
+                height = g / (_ROOT_2PI * sigma)
+                for b in _window(target, table.shape[1], z, z, sigma):
+                    work[_CHANGE, b] += height * _decay(precision * (table[_NODES, b] - z) ** 2)
+        window, gain = _window(target, table.shape[1], left, right, sigma), -target.n * added
+        for b in window:
+            work[_CHANGE, b] = max(work[_Q, b] + work[_CHANGE, b], table[_DUST, b])
+            r = work[_CHANGE, b] / work[_Q, b] - 1
+            series = r * (1 - r * (1 / 2 - r * (1 / 3 - r * (1 / 4 - r / 5))))
+            gain += table[_COUNTS, b] * (series if abs(r) < 0.01 else np.log(1 + r))
+        odds += _log_total_prior(target, total + added) - _log_total_prior(target, total)
+        accept = odds + power * gain + rng.standard_exponential() > 0
+        for b in window:
+            work[_Q, b], work[_CHANGE, b] = work[_CHANGE if accept else _Q, b], 0.0
+        if accept:
+            total += added
+            for j in (max(i, k), min(i, k)):
+                if j >= 0:
+                    size -= 1
+                    atoms[0, j], atoms[1, j] = atoms[0, size], atoms[1, size]
+            for g, z in swapped[:2]:
+                if g > 0:
+                    atoms[0, size], atoms[1, size] = g, z
+                    size += 1
+    return size
+
+
+@summing_kernel
+def _kick(
+    space: Space, size: int, phase: np.ndarray, angle: float, power: float, wall: float, time: float
+) -> float:
+    """Let the forces act on the moving atoms' momenta; return the impulse on t."""
+    target, table, work, atoms = space
+    sigma = _sigma(target, angle)
+    total, inverse, torque = _tabulate(space, size, sigma), sigma**-2, 0.0
+    for b in range(table.shape[1]):
+        work[_RATIO, b] = power * table[_COUNTS, b] / work[_Q, b]
+    for j in range(size):
+        z, count, pull, stretch = atoms[1, j], 0.0, 0.0, 0.0
+        for b in _window(target, table.shape[1], z, z, sigma):
+            part, offset = work[_KERNELS + j, b] * work[_RATIO, b], table[_NODES, b] - z
+            count, pull, stretch = count + part, pull + part * offset, stretch + part * offset**2
+        torque += stretch * inverse - count
+        if j < phase.shape[1]:
+            u = phase[_Y, j] ** 2 / 4
+            excess = count - u + ANCHOR * atoms[0, j] / total + 3 * wall / (u + wall)
+            phase[_Y_MOMENTUM, j] += time * (2 * excess - 1) / phase[_Y, j]
+            phase[_Z_MOMENTUM, j] += time * (pull * inverse - z / target.base_scale**2)
+    return time * (torque * target.half_range * np.cos(angle) - target.cosine_power * np.tan(angle))
+
+
+@kernel
+def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, angle: float, time: float) -> float:
+    """The exact flow of the z's, whose inertia depends on y and t; return the impulse on t."""
+    inverse, base, impulse = _sigma(target, angle) ** -2, target.base_scale**-2, 0.0
+    for j in range(phase.shape[1]):
+        y, momentum = phase[_Y, j], phase[_Z_MOMENTUM, j]
+        lightness = 1 / (base + y * y / 4 * inverse)
+        atoms[1, j] += time * momentum * lightness
+        push = time / 4 * (momentum**2 * lightness - 1) * lightness * y * inverse
+        phase[_Y_MOMENTUM, j] += push
+        impulse -= push * y
+    return impulse * target.half_range * np.cos(angle)
+
+
+@kernel
+def _energy(
+    space: Space, total: float, phase: np.ndarray, angle: float, power: float, wall: float
+) -> float:
+    """The Hamiltonian of the tabulated state, without the kinetic energy of t."""
+    target, inverse = space[0], _sigma(space[0], angle) ** -2
+    value = -power * _log_likelihood(space, total) - _log_total_prior(target, total)
+    for j in range(phase.shape[1]):
+        u = phase[_Y, j] ** 2 / 4
+        inertia = target.base_scale**-2 + u * inverse
+        value += np.log(u * inertia * (1 + wall / u) ** 6) / 2 - _log_base(target, space[3][1, j])
+        value += (phase[_Y_MOMENTUM, j] ** 2 + phase[_Z_MOMENTUM, j] ** 2 / inertia) / 2
+    return value - target.cosine_power * np.log(abs(np.cos(angle)))
+
+
+@kernel
+def _trajectory(space: Space, size: int, angle: float, power: float, rng: Random) -> float:
+    """A Hamiltonian move on y = 2√u, z and t, where u is an atom's expected count; NaN if refused.
+
+    The complete-data information is the metric, so one step size suits every n. An atom moves
+    with probability (1 + wall/u)⁻³, which leaves out the light ones and turns the others back
+    before they vanish. Short paths renew the energy; crossing the posterior takes some √n steps.
+    """
+    target, table, work, atoms = space
+    data, sigma = power * target.n, _sigma(target, angle)
+    rate, wall = data + target.mass + ANCHOR, _WALL * (data + 1) / (data + 30)
+    steps = 2 + int(rng.random() * (3 + (rng.random() < 0.3) * 0.2 * np.sqrt(data)))
+    step, moving = _STEP * rng.uniform(0.5, 1.3), 0
+    for j in range(size):
+        if rng.random() < (1 + wall / (rate * atoms[0, j])) ** -3:
+            for row in range(2):
+                atoms[row, j], atoms[row, moving] = atoms[row, moving], atoms[row, j]
+            moving += 1
+    trial, phase = atoms[:, :size].copy(), np.empty((3, moving))
+    for j in range(moving):
+        u = rate * trial[0, j]
+        phase[_Y, j], phase[_Y_MOMENTUM, j] = 2 * np.sqrt(u), rng.standard_normal()
+        phase[_Z_MOMENTUM, j] = rng.normal(0, np.sqrt(target.base_scale**-2 + u / sigma**2))
+    inertia = 2 * data * target.half_range**2 + 4 * target.cosine_power + 4
+    spin, space = rng.normal(0, np.sqrt(inertia)), (target, table, work, trial)
+    energy = _energy(space, _tabulate(space, size, sigma), phase, angle, power, wall)
+    energy += spin**2 / (2 * inertia)
+    for done in range(steps):
+        spin += _kick(space, size, phase, angle, power, wall, step if done else step / 2)
+        spin += _flow(target, trial, phase, angle, step / 2)
+        for j in range(moving):
+            phase[_Y, j] += step * phase[_Y_MOMENTUM, j]
+            trial[0, j] = phase[_Y, j] ** 2 / (4 * rate)
+        angle += step * spin / inertia
+        spin += _flow(target, trial, phase, angle, step / 2)
+    spin += _kick(space, size, phase, angle, power, wall, step / 2)
+    total = trial[0].sum() + target.mass * target.smallest
+    energy -= _energy(space, total, phase, angle, power, wall) + spin**2 / (2 * inertia)
+    if not (energy + rng.standard_exponential() > 0 and trial[0].min() >= target.smallest):
+        return np.nan
+    for j in range(moving):
+        atoms[0, j], atoms[1, j] = trial[0, j], trial[1, j]
+    return angle
+
+
+@kernel
+def sweep(
+    target: Target,
+    table: np.ndarray,
+    start: np.ndarray,
+    angle: float,
+    powers: np.ndarray,
+    rng: Random,
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """One sweep per power; return the atoms, t, and rows of log likelihood, σ, acceptance, size."""
+    size, atoms, trace = start.shape[1], np.zeros((2, MAX_ATOMS)), np.empty((4, len(powers)))
+    work = np.empty((_KERNELS + MAX_ATOMS, table.shape[1]))
+    work[_CHANGE] = 0.0
+    for j in range(size):
+        atoms[0, j], atoms[1, j] = start[0, j], start[1, j]
+    space = target, table, work, atoms
+    total = _tabulate(space, size, _sigma(target, angle))
+    for i, power in enumerate(powers):
+        size = _jumps(space, size, _sigma(target, angle), total, power, rng)
+        moved = _trajectory(space, size, angle, power, rng)
+        angle = angle if np.isnan(moved) else moved
+        total = _tabulate(space, size, _sigma(target, angle))
+        trace[0, i], trace[1, i] = _log_likelihood(space, total), _sigma(target, angle)
+        trace[2, i], trace[3, i] = not np.isnan(moved), size
+    return atoms[:, :size].copy(), angle, trace
