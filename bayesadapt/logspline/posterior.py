@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from bayesadapt.logspline.target import Solution, Target, integrals
 from bayesadapt.numerics import bsplines, legendre
 from bayesadapt.numerics.bsplines import Basis
-from bayesadapt.numerics.compiled import kernel
 from bayesadapt.protocols import Density, Seed
 
 _MAX_VALUES = 2**28
@@ -44,7 +43,7 @@ class PiecewiseLogPolynomial:
 
 def _normalised(nodes: bsplines.Nodes, theta: np.ndarray) -> np.ndarray:
     """Shift each column so that it is a log density."""
-    eta = theta - theta.max(axis=0)
+    eta = np.subtract(theta, theta.max(axis=0), order="C")
     return eta - np.log(integrals(nodes, eta))
 
 
@@ -61,17 +60,7 @@ def _project_root(target: Density, intervals: int, count: int) -> tuple[np.ndarr
     pieces *= intervals * (2 * np.arange(count) + 1)
     root[inside] -= legendre.evaluate_pieces(pieces, x[inside])
     nodes = legendre.composite(edges, count)[0]
-    return legendre.evaluate_pieces(pieces, nodes), float(weights @ root**2)
-
-
-@kernel
-def _squared_distances(roots: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total = np.zeros(roots.shape[1])
-    for i in range(len(roots)):
-        row, weight, value = roots[i], weights[i % len(weights)], target[i]
-        for d in range(len(total)):
-            total[d] += weight * (row[d] - value) ** 2
-    return total
+    return legendre.evaluate_pieces(pieces, nodes).reshape(-1, count), float(weights @ root**2)
 
 
 class SplineDraws:
@@ -91,8 +80,7 @@ class SplineDraws:
 
     def mean(self) -> PiecewiseLogPolynomial:
         """The mean density, whose log is interpolated through each interval's Gauss nodes."""
-        mean = bsplines.exp_at_nodes(self._nodes, self.log_coefficients) @ self.weights
-        log_mean = np.log(mean).reshape(-1, self._count)
+        log_mean = np.log(bsplines.exp_means(self._nodes, self.log_coefficients, self.weights))
         return PiecewiseLogPolynomial(log_mean @ legendre.to_coefficients(self._count))
 
     def squared_hellinger(self, target: Density) -> np.ndarray:
@@ -100,8 +88,8 @@ class SplineDraws:
             count = max(self._count, 5)
             values, residual = _project_root(target, self.basis.intervals, count)
             nodes = self.basis.nodes(count)
-            roots = bsplines.exp_at_nodes(nodes, self.log_coefficients / 2)
-            self._distances[target] = _squared_distances(roots, values, nodes.weights) + residual
+            distances = bsplines.root_distances(nodes, self.log_coefficients, values)
+            self._distances[target] = distances + residual
         return self._distances[target]
 
 

@@ -104,16 +104,8 @@ class Target:
 
 
 def integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
-    """S for each column, in batches that fit the cache."""
-    batch = max(8, 2**17 // (len(nodes.shape) * len(nodes.weights)))
-    parts = []
-    for start in range(0, columns.shape[1], batch):
-        values = bsplines.exp_at_nodes(
-            nodes, np.ascontiguousarray(columns[:, start : start + batch])
-        )
-        per_interval = nodes.weights @ values.reshape(len(nodes.shape), len(nodes.weights), -1)
-        parts.append(np.ascontiguousarray(per_interval.T).sum(axis=1))  # pairwise, so exact enough
-    return np.concatenate(parts)
+    """S for each column."""
+    return bsplines.exp_integrals(nodes, np.ascontiguousarray(columns))
 
 
 @dataclass(frozen=True)

@@ -65,3 +65,12 @@ def exp(x: float) -> float:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     return (1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))) * _power_of_two(k)  # type: ignore
+
+
+@summing_kernel
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Σ first · second over the length of ``second``, without a call into BLAS."""
+    total = 0.0
+    for i in range(len(second)):
+        total += first[i] * second[i]
+    return total

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from bayesadapt.numerics.compiled import kernel
-
 
 def normalise(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Weights that sum to one, and the log of their former sum; NaN weights if that is zero."""
@@ -25,16 +23,6 @@ def resample(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.nda
     cumulative = np.cumsum(weights)
     positions = (np.arange(size) + rng.random()) * (cumulative[-1] / size)
     return rng.permutation(np.searchsorted(cumulative[:-1], positions, side="right"))
-
-
-@kernel
-def independence_chain(log_weights: np.ndarray, exponentials: np.ndarray) -> np.ndarray:
-    """The proposal that Metropolis-Hastings holds after each of a run of independent ones."""
-    held = np.zeros(len(log_weights), np.int64)
-    for i in range(1, len(held)):
-        accept = log_weights[i] + exponentials[i] > log_weights[held[i - 1]]
-        held[i] = i if accept else held[i - 1]
-    return held
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ from bayesadapt.study.fingerprint import numerics_hash
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+# Compilation alone passes loky's limit on growth, beyond which it would restart the worker.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 _ATTEMPTS = 3
 
 
@@ -93,7 +95,7 @@ class _Children:
             raise RuntimeError("the run was stopped.")
         if thread not in self._pools:
             self._pools[thread] = loky.ProcessPoolExecutor(
-                1, timeout=120, initializer=_exit_with, initargs=(os.getpid(),), env=_ONE_THREAD
+                1, timeout=120, initializer=_exit_with, initargs=(os.getpid(),), env=_ENVIRONMENT
             )
         try:
             return self._pools[thread].submit(function, *arguments).result()

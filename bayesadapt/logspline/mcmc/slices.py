@@ -16,7 +16,7 @@ from bayesadapt.logspline.peak import centre
 from bayesadapt.logspline.region import Region, accumulate, differences
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import exp, kernel, summing_kernel
+from bayesadapt.numerics.compiled import dot, exp, kernel
 
 
 class Directions(NamedTuple):
@@ -26,14 +26,6 @@ class Directions(NamedTuple):
     first: np.ndarray
     values: np.ndarray
     widths: np.ndarray
-
-
-@summing_kernel
-def _dot(first: np.ndarray, second: np.ndarray, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += first[i] * second[i]
-    return total
 
 
 @kernel
@@ -105,7 +97,7 @@ def _sweeps(
             start = directions.start[d]
             vector = directions.values[directions.first[d] : directions.first[d + 1]]
             low, high, slope, curvature = _line(region, vector, start, eta, level)
-            slope += _dot(vector, statistic[start:], len(vector))
+            slope += dot(statistic[start:], vector)
             first, used = _spline(nodes, vector, start, shape)
             # On a lattice, slice a staircase: each point owns a cell, entered at a random place.
             here = spacing * (rng.random() - 0.5)
@@ -122,7 +114,7 @@ def _sweeps(
                     for i in range(used):
                         growth[i] = exp(t * shape[i]) - 1
                     if (
-                        t * (slope - curvature * t / 2) - _dot(masses[first:], growth, used)
+                        t * (slope - curvature * t / 2) - dot(masses[first:], growth[:used])
                         > height
                     ):
                         for i in range(used):

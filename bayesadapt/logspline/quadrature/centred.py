@@ -6,6 +6,7 @@ from bayesadapt.logspline.peak import Peak, free_peak
 from bayesadapt.logspline.region import differences
 from bayesadapt.logspline.target import Solution, Target
 from bayesadapt.numerics import banded, bsplines, montecarlo
+from bayesadapt.numerics.compiled import kernel
 from bayesadapt.protocols import Diagnostics
 
 _LEAST_SHARE = 0.6
@@ -28,7 +29,7 @@ class LaplaceProposal:
             + banded.log_gaussian_volume(peak.factor)
             + self._pull @ self._shift / 2
         )
-        self.batch = max(64, 2 ** int(np.log2(2**14 / len(z))))
+        self.batch = max(64, 2 ** int(np.log2(2**15 / len(z))))
         self.thinning = 1
 
     def weigh(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,15 +51,42 @@ class LaplaceProposal:
 
     def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Draws by independence Metropolis-Hastings, which corrects the Gaussian exactly."""
-        warm_up, dimension = 16 * self.thinning, len(self._shift)
-        total = warm_up + size * self.thinning
-        batches = [
-            self.weigh(rng.standard_normal((dimension, min(self.batch, total - start))))
-            for start in range(0, total, self.batch)
-        ]
-        eta, log_weights = (np.concatenate(part, axis=-1) for part in zip(*batches, strict=True))
-        held = montecarlo.independence_chain(log_weights, rng.standard_exponential(total))
-        return self.coefficients(eta.take(held[warm_up :: self.thinning], axis=1), rng)
+        region, warm_up = self.target.region, 16
+        fast = np.random.Generator(np.random.SFC64(rng.integers(2**63)))  # normals cost the most
+        out, held = np.empty((warm_up + size, len(self._shift))), np.zeros(len(self._shift) + 1)
+        held[-1], rows = -np.inf, self.batch // self.thinning
+        for start in range(0, len(out), rows):
+            part = out[start : start + rows]
+            proposals = self.weigh(fast.standard_normal((out.shape[1], len(part) * self.thinning)))
+            _advance(*proposals, held, region.bounds[0] * region.is_box, part, fast)
+        return out[warm_up:].T
+
+
+@kernel
+def _advance(
+    eta: np.ndarray,
+    log_weights: np.ndarray,
+    held: np.ndarray,
+    box: float,
+    out: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Fill rows of θ from columns of proposals; ``held`` is the chain's η and its log weight."""
+    size, thinning = len(eta), len(log_weights) // len(out)
+    top, bottom = np.full(len(log_weights), -np.inf), np.full(len(log_weights), np.inf)
+    for j in range(size):
+        for i in range(len(top)):
+            top[i], bottom[i] = max(top[i], eta[j, i]), min(bottom[i], eta[j, i])
+    high, low = held[:-1].max(), held[:-1].min()
+    for row in range(len(out)):
+        for i in range(row * thinning, (row + 1) * thinning):
+            if log_weights[i] + rng.standard_exponential() > held[-1]:
+                for j in range(size):
+                    held[j] = eta[j, i]
+                held[-1], high, low = log_weights[i], top[i], bottom[i]
+        level = high - box + (2 * box - high + low) * rng.random() if box else held[0]
+        for j in range(size):
+            out[row, j] = held[j] - level
 
 
 def solve(

@@ -212,7 +212,11 @@ def solve(
         # A few islands that carry all the weight cannot tell how much was missed.
         collapsed = effective < 8 + count / 32
         error = np.std(log_evidences, ddof=1) if collapsed else np.sqrt(variance)
-        growth = min(1.5 * (error / tolerance) ** 2, 4 if collapsed else 16, budget / (count * particles * size))
+        growth = min(
+            1.5 * (error / tolerance) ** 2,
+            4 if collapsed else 16,
+            budget / (count * particles * size),
+        )
         if error <= tolerance or growth < 1.5:
             break
         more_islands = min(growth, 2) if effective > count / 3 else 1
