@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike
 from bayesadapt.context import Context
 from bayesadapt.numerics.montecarlo import normalise
 from bayesadapt.problems.densities import Mixture, PooledDraws
-from bayesadapt.protocols import Candidate, Diagnostics, ModelResult, Posterior, Seed
+from bayesadapt.protocols import (
+    Candidate,
+    Diagnostics,
+    ModelResult,
+    Posterior,
+    Seed,
+    UnreliableError,
+)
 
 NEGLIGIBLE = 20.0
 """A model whose log(weight × evidence) is this far below the best one's has no say."""
@@ -112,6 +119,7 @@ def model_average(
     log_weights = log_weights - normalise(log_weights)[1]
     evidences, posteriors = np.full(len(candidates), np.inf), dict[int, Posterior]()
     prune, best = len(candidates) > _FIT_ALL_UP_TO, -np.inf
+    failures: dict[int, UnreliableError] = {}
     queue = [
         (-np.inf, i, 1) for i in range(len(candidates)) if log_weights[i] > -np.inf or not prune
     ]
@@ -121,18 +129,24 @@ def model_average(
         if prune and (bound := _bounds(model, context).get(stage)) is not None:
             evidences[i] = bound
             heapq.heappush(queue, (-(log_weights[i] + bound), i, stage + 1))
-        else:
+            continue
+        try:
             posteriors[i] = context.posterior(model, engine)
-            evidences[i] = posteriors[i].log_evidence
-            if not posteriors[i].diagnostics.problem:
-                best = max(best, log_weights[i] + evidences[i])
+        except UnreliableError as error:
+            failures[i] = error
+            continue
+        evidences[i] = posteriors[i].log_evidence
+        if not posteriors[i].diagnostics.problem:
+            best = max(best, log_weights[i] + evidences[i])
 
-    # A doubtful estimate may be far too large; it gives way to a bound that leaves it no say.
-    for i in [i for i in posteriors if posteriors[i].diagnostics.problem]:
+    # A failed or doubtful estimate gives way to a bound that leaves its model no say.
+    for i in [*failures, *(i for i in posteriors if posteriors[i].diagnostics.problem)]:
         bound = _bounds(candidates[i].model, context).sharpest()
         if bound < best - NEGLIGIBLE - log_weights[i]:
             evidences[i] = bound
-            del posteriors[i]
+            posteriors.pop(i, None)
+        elif i in failures:
+            raise failures[i]
 
     scores = np.full(len(candidates), -np.inf)
     for i in posteriors:

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class OnFamily(BySmoothness):
     """
 
     family: Annotated[Family, role("family", "candidates")] | None = None
+
+    task: ClassVar[str] = "density"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -47,7 +47,7 @@ class ByDimension:
     exponent: Annotated[float, Field(ge=0, le=1)] = 1 / 3
 
     def __post_init__(self) -> None:
-        FlatPrior(self.bound[-1])  # refuses a bound that is too large now, not at the first fit
+        FlatPrior(bound=self.bound[-1])  # refuses too large a bound before any work
 
     def _sizes(self, n: int) -> Iterator[int]:
         largest = math.ceil(self.scale * n**self.exponent * (1 - 1e-12))

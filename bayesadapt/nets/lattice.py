@@ -13,6 +13,8 @@ from scipy.optimize import minimize_scalar
 from bayesadapt.numerics import chain, legendre
 from bayesadapt.protocols import Sample
 
+MAX_PLACES = 6_000_000
+"""The most pairs of a cell and a state that a chain may hold."""
 _LOG_ERROR = 1e-10
 
 
@@ -56,7 +58,8 @@ class Lattice:
         if self.degree:  # the states that end at a and start within 2 of 2a - b
             stride = self.levels + 1
             keys = b * stride + a
-            lowest, highest = (a * stride + (2 * a - b + d).clip(0, self.levels) for d in (-2, 2))
+            lowest = a * stride + (2 * a - b - 2).clip(0, stride)
+            highest = a * stride + (2 * a - b + 2).clip(0, self.levels)
         else:
             keys, lowest, highest = b, b - self.jump, b + self.jump
         begin = np.searchsorted(keys, lowest)
@@ -67,10 +70,27 @@ class Lattice:
     def trellis(self, gains: np.ndarray, tilt: float = 0.0) -> chain.Trellis:
         """The paths, budget aside, with a gain per cell and state, times exp(-tilt · spending)."""
         first, source, target = self._edges
-        cost = np.array([self.masses[source] + self.masses[target], self.masses[target]])
-        shape = np.arange(self.cells - 1).clip(max=1)  # the first step pays for two cells
         bonus = -tilt * (source - target) ** 2.0 if tilt else np.zeros(0)
-        return chain.Trellis(first, source, cost, shape, gains[0], gains[1:], bonus)
+        return chain.Trellis(
+            first, source, *self._costs(source, target), gains[0], gains[1:], bonus
+        )
+
+    def budget_trellis(self, gains: np.ndarray) -> chain.Trellis:
+        """The step paths within budget; a node is a level and what has been spent to reach it."""
+        width = (self.budget or 0) + 1
+        level, spent = np.divmod(np.arange(self.levels * width), width)
+        jumps = np.arange(-self.jump, self.jump + 1)
+        before, owed = level[:, None] + jumps, spent[:, None] - jumps**2
+        allowed = (before >= 0) & (before < self.levels) & (owed >= 0)
+        first, source = np.append(0, allowed.sum(axis=1).cumsum()), (before * width + owed)[allowed]
+        costs = self._costs(level[source], level.repeat(np.diff(first)))
+        start = np.where(spent == 0, gains[0, level], -np.inf)
+        return chain.Trellis(first, source, *costs, start, gains[1:].repeat(width, axis=1))
+
+    def _costs(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A trellis's ``cost`` and ``shape``: the first step pays for two cells."""
+        cost = np.array([self.masses[source] + self.masses[target], self.masses[target]])
+        return cost, np.arange(self.cells - 1).clip(max=1)
 
     def gains(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's count, and its Σ log u²(Xᵢ) in each state.
@@ -124,8 +144,11 @@ class Lattice:
         saddle = minimize_scalar(chernoff, bounds=limits, method="bounded", options=precision)
         # With this many nodes, only paths far beyond the budget are confused with those within.
         count, total = int(min(most, budget + 60 * np.sqrt(budget) + 200)) + 1, 0.0
-        for start in range(0, count // 2 + 1, 32):
-            k = np.arange(start, min(start + 32, count // 2 + 1))
+        # The integrand peaks at the angle 0, and again at π, since the ends fix the spending's
+        # parity. Elsewhere it falls by a factor of √2 a cell.
+        half = np.arange(count // 2 + 1)
+        inwards = np.argsort(np.minimum(half, count / 2 - half), kind="stable")
+        for k in np.array_split(inwards, 1 + len(half) // 32):
             tilts = saddle.x + 2j * np.pi * k / count
             terms = np.exp(self._log_generating(tilts) + tilts * budget - saddle.fun)
             terms *= np.expm1(-tilts * (budget + 1)) / np.expm1(-tilts)

@@ -10,14 +10,13 @@ from pydantic import Field
 from scipy.special import xlogy
 
 from bayesadapt.nets.engine import solve
-from bayesadapt.nets.lattice import Lattice
+from bayesadapt.nets.lattice import MAX_PLACES, Lattice
 from bayesadapt.nets.posterior import NetPosterior
 from bayesadapt.problems.samples import as_unit_sample
 from bayesadapt.protocols import Seed
 from bayesadapt.settings import Positive, component
 
 Space = Literal["holder", "sobolev", "besov"]
-MAX_PLACES = 6_000_000
 # Equal lattices share their edges and their count.
 _lattice = lru_cache(maxsize=64)(Lattice)
 
