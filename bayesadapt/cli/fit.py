@@ -1,0 +1,69 @@
+"""``bayesadapt fit``: a density estimate from a column of a file."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--column", metavar="NAME", help="Its name, or its position from 1.")
+@click.option("--support", type=(float, float), metavar="LOW HIGH", help="Such as: 0 inf.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The output folder; by default results/ and the file's name.",
+)
+@click.option("--level", type=click.FloatRange(0.5, 0.99), default=0.95, show_default=True)
+@click.option("--simultaneous", is_flag=True, help="A band for the whole curve at once.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
+@click.option("--delimiter", metavar="CHARACTER", help="Needed only if the file is ambiguous.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="Likewise.")
+@click.option("--encoding", default="utf-8-sig", help="By default UTF-8.")
+def fit(
+    file: Path,
+    column: str | None,
+    support: tuple[float, float] | None,
+    out: Path | None,
+    level: float,
+    simultaneous: bool,
+    seed: int,
+    **form: str,
+) -> None:
+    """Estimate a density from a CSV, TSV, text or Excel FILE; write density.csv and density.png."""
+    from bayesadapt.estimator.reading.files import read_column
+
+    data = read_column(file, column, **form)
+    click.echo(f"{data.name}: {len(data.values):,} values; dropped {data.missing:,} missing.")
+    for note in data.notes:
+        click.echo(f"Skipped text below the table: {note[:60]}")
+
+    import warnings
+
+    import pandas as pd
+
+    from bayesadapt import plotting
+    from bayesadapt.estimator.density import AdaptiveDensity
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        values = pd.Series(data.values, name=data.name)
+        density = AdaptiveDensity(support, random_state=seed).fit(values)
+    for warning in caught:
+        click.echo(f"Warning: {warning.message}", err=True)
+
+    out = out or Path("results") / file.stem
+    if file.resolve() == (out / "density.csv").resolve():
+        raise ValueError(f"the output would overwrite {file}; choose another folder with --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    x = density.grid_
+    lower, upper = density.band(x, level, simultaneous=simultaneous)
+    table = pd.DataFrame({"x": x, "density": density.pdf(x), "lower": lower, "upper": upper})
+    table.to_csv(out / "density.csv", index=False)
+    with plotting.style():
+        figure, (ax,) = plotting.panels(1)
+        density.plot(ax, level=level, simultaneous=simultaneous)
+    plotting.save(figure, out / "density.png")
+    quartiles = ", ".join(f"{value:.6g}" for value in density.quantile([0.25, 0.5, 0.75]))
+    click.echo(f"Quartiles: {quartiles}.\nWrote {out / 'density.csv'} and {out / 'density.png'}.")

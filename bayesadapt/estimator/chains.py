@@ -1,0 +1,19 @@
+"""Markov chains as labelled arrays."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+
+def chain_dataset(posterior: Any) -> xr.Dataset:
+    """The chains of a log-spline posterior from :class:`MCMC`, in the layout that ArviZ reads.
+
+    The variable ``theta`` has the dimensions (chain, draw, coefficient).
+    """
+    chains = getattr(getattr(posterior, "inner", posterior), "chains", None)
+    if chains is None:
+        raise ValueError("this posterior has no chains; fit one model with engine=ba.MCMC().")
+    names = ("chain", "draw", "coefficient")
+    coordinates = {name: np.arange(size) for name, size in zip(names, chains.shape, strict=True)}
+    return xr.Dataset({"theta": (names, np.array(chains))}, coordinates)

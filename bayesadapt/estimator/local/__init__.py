@@ -1,0 +1,1 @@
+"""Log-splines whose smoothness varies from place to place, and their engine."""

@@ -1,0 +1,129 @@
+"""The posterior of a local prior's log scale s, with the spline integrated out by Laplace."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesadapt.estimator.local.conditional import Mode, Problem, find_mode, residual_moments
+from bayesadapt.estimator.local.prior import LocalPrior, smoothing_region
+from bayesadapt.logspline.target import Target
+from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.numerics.compiled import kernel
+
+KNOTS = 32
+"""s is linear between this many equally spaced values."""
+_NODES = 4
+_STIFFEST = 1e11  # the prior's precision over the data's; beyond it rounding loses the data
+
+
+class State(NamedTuple):
+    """One value of s, with its log posterior density and the spline's mode given it."""
+
+    s: np.ndarray
+    log_density: float
+    gradient: np.ndarray
+    freedom: np.ndarray
+    """The degrees of freedom that the spline spends near each knot of s."""
+    mode: Mode
+
+
+@lru_cache(maxsize=32)
+def _precision(prior: LocalPrior) -> tuple[np.ndarray, float]:
+    """The prior precision of s, and the log of its density at the mean."""
+    precision = np.linalg.inv(prior.covariance(np.linspace(0, 1, KNOTS)))
+    return precision, np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+
+
+@kernel
+def _gaussian(
+    s: np.ndarray, places: np.ndarray, unit: np.ndarray, floor: float, drift: float, skew: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Each difference's scale, precision and mean, and what they add to the log normaliser."""
+    scales, precisions, means = np.zeros(len(unit)), unit.copy(), np.zeros(len(unit))
+    log_normaliser, product, order = 0.0, 1.0, len(unit) - len(places)
+    for i, place in enumerate(places):
+        j, knot = order + i, int(place)
+        scales[j] = scale = np.exp(s[knot] + (place - knot) * (s[knot + 1] - s[knot]))
+        precisions[j] /= scale * scale + floor
+        means[j] = drift + skew * scale
+        product *= scale * scale + floor
+        if i % 8 == 7:
+            log_normaliser, product = log_normaliser + np.log(product), 1.0
+    return scales, precisions, means, (log_normaliser + np.log(product)) / 2
+
+
+@kernel
+def _slopes(
+    places: np.ndarray,
+    floor: float,
+    skew: float,
+    scales: np.ndarray,
+    precisions: np.ndarray,
+    z: np.ndarray,
+    shifts: np.ndarray,
+    variances: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log evidence's gradient in s, and the degrees of freedom at each knot."""
+    gradient, freedom = np.zeros(KNOTS), np.zeros(KNOTS)
+    for i, place in enumerate(places):
+        j, knot = len(z) - len(places) + i, int(place)
+        share = scales[j] ** 2 / (scales[j] ** 2 + floor)
+        spent, mean = 1 - precisions[j] * variances[j], z[j] + shifts[j]
+        slope = share * (precisions[j] * z[j] * (mean + shifts[j]) - spent)
+        slope += skew * scales[j] * precisions[j] * mean
+        for near, weight in ((knot, knot + 1 - place), (knot + 1, place - knot)):
+            gradient[near] += weight * slope
+            freedom[near] += weight * share * max(spent, 0.0)
+    return gradient, freedom
+
+
+class Marginal:
+    """Evaluates log ∫ likelihood × prior dθ as a function of s."""
+
+    def __init__(self, basis: Basis, prior: LocalPrior, statistic: np.ndarray, n: float) -> None:
+        order, size = prior.differences, basis.dimension
+        region = smoothing_region(basis, order)
+        self.prior, self.target = prior, Target(basis, region, statistic, n, _NODES)
+        self.precision, log_peak = _precision(prior)
+        self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
+        step = basis.intervals ** -float(order)  # turns a derivative into a difference
+        self._drift, self._skew = step * prior.drift, step * prior.skew
+        self._floor = basis.intervals / n / _STIFFEST * region.precisions[-1]
+        rows, nodes = np.zeros((4, size)), self.target.nodes
+        rows[: order + 1] = region.rows.T
+        loadings = np.where(np.arange(size) < order, 0, prior.drift_sd * step)
+        self.problem = Problem(statistic, nodes.values[0], n * nodes.weights, rows, loadings)
+        self._constant = self.target.log_constant + n + size * np.log(2 * np.pi) / 2 + log_peak
+
+    def gaussian(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """The prior given s: the differences' scales, precisions and means, and a normaliser."""
+        unit = self.target.region.precisions
+        return _gaussian(s, self._places, unit, self._floor, self._drift, self._skew)
+
+    def at(self, s: np.ndarray, near: Mode | None = None) -> State:
+        """The state at s; a nearby state's mode shortens the search."""
+        scales, precisions, means, log_normaliser = self.gaussian(s)
+        start = (self._first_guess(), 0.0) if near is None else (near.eta, near.c)
+        mode = find_mode(self.problem, precisions, means, *start)
+        if mode.log_volume == -np.inf:
+            return State(s, -np.inf, np.zeros(KNOTS), np.zeros(KNOTS), mode)
+        shifts, variances = residual_moments(self.problem, mode)
+        gradient, freedom = _slopes(
+            self._places,
+            self._floor,
+            self._skew,
+            scales,
+            precisions,
+            mode.residuals,
+            shifts,
+            variances,
+        )
+        centred = s - self.prior.level
+        pull = self.precision @ centred
+        log_density = self._constant + mode.log_volume - log_normaliser - pull @ centred / 2
+        return State(s, log_density, gradient - pull, freedom, mode)
+
+    def _first_guess(self) -> np.ndarray:
+        counts = np.convolve(self.target.statistic.clip(min=0), np.full(7, 1 / 7), "same")
+        return np.log((counts + 0.1) * self.target.basis.intervals / self.target.n)

@@ -1,0 +1,107 @@
+"""Gaussian priors on the differences of a log-spline's coefficients."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from bayesadapt.logspline.priors import Tuned
+from bayesadapt.logspline.region import Region, make_region
+from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.settings import Finite, NonNegative, Positive, component
+
+Differences = Annotated[int, Field(ge=1, le=3)]
+_START_SCALES = (1.0, 1e3, 3e3)  # of the log density's value (unused), slope and curvature at 0
+_FAR = 1e6
+
+
+def smoothing_region(basis: Basis, differences: int, scale: float = 1.0) -> Region:
+    """The (r - 1)-th derivative is about ``scale`` times a Brownian motion."""
+    step = 1 / basis.intervals
+    deviations = np.full(basis.dimension, scale * step ** (differences - 0.5))
+    for order in range(min(differences, basis.dimension)):
+        deviations[order] = _START_SCALES[order] * step**order
+    return make_region(differences, np.full(basis.dimension, _FAR), 0.0, deviations**-2)
+
+
+@component
+class SmoothingPrior:
+    """The log density's r-th derivative is white noise of one size everywhere.
+
+    It is the prior behind smoothing splines. The lower derivatives start from wide normals.
+
+    Parameters
+    ----------
+    scale
+        The size of the noise. Several values index several models; the default is 1, 4, ..., 4^7.
+    differences
+        r. If it is left out, a family sets it to ⌈α⌉, or 3 at most.
+    """
+
+    scale: Annotated[
+        tuple[Positive, ...], BeforeValidator(lambda v: (v,) if np.isscalar(v) else v)
+    ] = tuple(4.0**k for k in range(8))
+    differences: Differences | None = None
+
+    clamped: ClassVar[bool] = False
+
+    def tuned(self, smoothness: float, rate: float) -> Tuned:
+        order = self.differences or min(math.ceil(smoothness), 3)
+        for scale in self.scale:
+            yield {"scale": scale}, replace(self, scale=(scale,), differences=order)
+
+    def region(self, basis: Basis) -> Region:
+        if self.differences is None or len(self.scale) != 1:
+            raise ValueError(
+                "a single model's SmoothingPrior needs one scale and the order of the "
+                "differences, such as scale=30, differences=2."
+            )
+        return smoothing_region(basis, self.differences, self.scale[0])
+
+
+@component
+class LocalPrior:
+    r"""A smoothing prior whose scale varies from place to place, and is itself unknown.
+
+    .. math::
+        (\log p)^{(r)}(u) = c + e^{s(u)} (\beta + \dot W(u)).
+
+    W is Brownian motion, and s a normal level plus an Ornstein-Uhlenbeck process. With r = 2,
+    c < 0 and β > 0, the log density is concave but for convex kinks, as where clusters meet.
+    The construction and the defaults are ours.
+
+    Parameters
+    ----------
+    differences
+        r.
+    level
+        The mean of the level of s.
+    level_sd
+        Its standard deviation.
+    variation
+        The standard deviation of s about its level; zero gives one scale everywhere.
+    reach
+        The distance over which the correlation of s falls to 1/e.
+    drift
+        The mean of the normal constant c.
+    drift_sd
+        Its standard deviation.
+    skew
+        β.
+    """
+
+    differences: Differences = 2
+    level: Annotated[float, Field(ge=-10, le=15)] = 4.0
+    level_sd: Annotated[float, Field(gt=0, le=5)] = 2.0
+    variation: Annotated[float, Field(ge=0, le=5)] = 2.0
+    reach: Positive = 0.2
+    drift: Finite = 0.0
+    drift_sd: NonNegative = 0.0
+    skew: Finite = 0.0
+
+    def covariance(self, places: np.ndarray) -> np.ndarray:
+        """Of s at points of [0, 1]; a nugget keeps it invertible with no variation."""
+        correlation = np.exp(-np.abs(places[:, None] - places) / self.reach)
+        return self.level_sd**2 + self.variation**2 * correlation + 1e-6 * np.eye(len(places))

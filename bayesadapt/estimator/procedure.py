@@ -1,0 +1,143 @@
+"""The model average behind the estimator, as a procedure for studies."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from bayesadapt.adaptation.average import ModelAverage, model_average
+from bayesadapt.adaptation.weights import UniformWeights, log_weights
+from bayesadapt.context import Context
+from bayesadapt.estimator import layout
+from bayesadapt.estimator.data import REAL_LINE, Support, Untied, WeightedSample, untie
+from bayesadapt.estimator.local.model import KINKED, MIN_INTERVALS, LocalFamily, default_intervals
+from bayesadapt.estimator.transformed import Transformed
+from bayesadapt.protocols import Candidate, Family, Fit, Posterior, Sample, Weights
+from bayesadapt.settings import component, role
+
+_EXACT_UP_TO = 20_000
+_GROUPS_PER_INTERVAL = 16
+_BEST_AXES = 2
+_WINDOW = 0.05
+_COARSE_PADDING = 0.1
+
+
+@component
+class OnPoints:
+    """The base of procedures that fit real points on any support.
+
+    Parameters
+    ----------
+    known_support
+        Tell the procedure where the truth's support ends.
+    """
+
+    known_support: bool = False
+
+    needs_points: ClassVar[bool] = True
+
+    @property
+    def oracle(self) -> bool:
+        return self.known_support
+
+    def support(self, context: Context) -> Support:
+        return context.truth.support if self.known_support else REAL_LINE
+
+
+class _Unitless:
+    """A transformed model whose axis is private, and so has no say in its seed."""
+
+    def __init__(self, transformed: Transformed) -> None:
+        self.model, self._transformed = transformed.model, transformed
+
+    def posterior(self, sample: Any, **options: Any) -> Posterior:
+        return self._transformed.posterior(sample, **options)
+
+
+class _UnitlessContext(Context):
+    """Data in other units get the same random numbers, and so the same fit."""
+
+    def posterior(self, model: Any, engine: Any = None) -> Posterior:
+        fresh = Context(self.sample, self.seed)
+        return self.shared(model, lambda: fresh.posterior(_Unitless(model), engine))
+
+
+@component
+class Adaptive(OnPoints):
+    """What :class:`AdaptiveDensity` fits: local log-splines, averaged over axes that suit the data.
+
+    Parameters
+    ----------
+    family
+        Other models on [0, 1], in place of the local log-splines; they get one axis.
+    weights
+        The weight scheme, or any function of (candidates, n) that returns log weights.
+    """
+
+    family: Annotated[Family, role("family", "candidates")] | None = None
+    weights: Annotated[Weights, role("weights", "__call__")] = UniformWeights()
+
+    def fit(self, sample: Sample, context: Context) -> Fit:
+        support = self.support(context)
+        average = self.average(untie(sample.points, support), support, context.rng)
+        return Fit(average, average, problem=average.diagnostics.problem)
+
+    def average(self, data: Untied, support: Support, rng: np.random.Generator) -> ModelAverage:
+        """The hierarchical posterior; pass its ``diagnostics.problem`` on."""
+        x, n = data.points, len(data.points)
+        candidates = list(self._candidates(data, support))
+        if n > _EXACT_UP_TO:  # one grouping for all models, or their evidences would not compare
+            cuts = np.linspace(0, 1, _GROUPS_PER_INTERVAL * default_intervals(n))
+            axes = {candidate.model.axis for candidate in candidates}
+            sample = WeightedSample.grouped(x, np.concatenate([a.breakpoints(cuts) for a in axes]))
+        else:
+            sample = WeightedSample(x, np.ones(n))
+        context = _UnitlessContext(sample, int(rng.integers(2**63)))
+
+        def average(chosen: list[Candidate]) -> ModelAverage:
+            return model_average(chosen, log_weights(self.weights, chosen, n), context)
+
+        if self.family:
+            return average(candidates)
+        # The most versatile prior tries every axis, and the others only the best axes.
+        scouts = [c for c in candidates if c.model.model.prior == KINKED]
+        ranked = sorted(average(scouts).models, key=lambda model: -model.probability)
+        good = [m for m in ranked[:_BEST_AXES] if m.probability > _WINDOW * ranked[0].probability]
+        best = {model.candidate.model.axis for model in good}
+        return _window(average([c for c in candidates if c in scouts or c.model.axis in best]))
+
+    def _candidates(self, data: Untied, support: Support) -> Iterator[Candidate]:
+        n = len(data.points)
+        intervals = default_intervals(n)
+        if self.family:
+            layouts = layout.layouts(data.points, support, intervals // 4, _COARSE_PADDING)[:1]
+        else:
+            layouts = layout.layouts(data.points, support, intervals, layout.PADDING)
+        for number, option in enumerate(layouts):
+            family = self.family or LocalFamily(_resolved(data, option, intervals))
+            place = {"axis": number, "foci": len(option.axis.foci), "edges": option.edges}
+            for candidate in family.candidates(n):
+                yield replace(
+                    candidate,
+                    model=Transformed(candidate.model, option.axis),
+                    index={**place, **candidate.index},
+                    log_prior=candidate.log_prior + option.log_prior,
+                )
+
+
+def _resolved(data: Untied, option: layout.Layout, intervals: int) -> int:
+    """No interval may be shorter than the rounding, or the fit would trace its steps."""
+    roundings = layout.thinned(data.roundings)
+    if not roundings.any():
+        return intervals
+    lengths = roundings * np.exp(option.axis(layout.thinned(data.points))[1])
+    return max(int(1.001 / max(np.quantile(lengths, 0.9), 1 / intervals)), MIN_INTERVALS)
+
+
+def _window(average: ModelAverage) -> ModelAverage:
+    """Occam's window: models far less probable than the best are not worth their chains."""
+    shares = np.array([model.probability for model in average.models])
+    shares[shares < _WINDOW * shares.max()] = 0
+    models = zip(average.models, shares / shares.sum(), strict=True)
+    return ModelAverage([replace(m, probability=p) for m, p in models], average.log_evidence)

@@ -1,0 +1,1 @@
+"""One numeric column from a file as people save it."""

@@ -1,0 +1,176 @@
+"""Finding the header, the data and the wanted column in a grid of text."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesadapt.estimator.reading import numerals
+from bayesadapt.settings import suggest
+
+SURVEY = 500
+"""The layout is judged from this many first rows, and as many spread over the rest."""
+_COUNTER = r"|row ?(names?|id|number)?|index|id|no\.?|#|unnamed: ?0"
+_SUMMARY = r"(grand |sub)?(totals?|sum|mean|average)\s*:?"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's numbers, and what was left out."""
+
+    name: str
+    values: np.ndarray
+    missing: int
+    notes: tuple[str, ...]
+    """Lines of text after the table."""
+
+
+class Table:
+    """A grid of text, split into the rows above the data, the data, and notes below."""
+
+    def __init__(self, cells: pd.DataFrame) -> None:
+        cells = cells.apply(numerals.tidy).set_axis(range(1, len(cells) + 1))  # line numbers
+        cells = cells[(cells != "").any(axis=1)]
+        cells = cells.loc[:, (cells != "").any()]
+        if cells.empty:
+            raise ValueError("the table is empty.")
+        rows = np.r_[: min(SURVEY, len(cells)), np.linspace(0, len(cells) - 1, SURVEY).astype(int)]
+        survey = cells.iloc[np.unique(rows)]
+        number = survey.apply(numerals.is_number)
+        text = ~number & ~survey.apply(numerals.is_missing)
+        self.numeric = list(cells.columns[(number.sum() > 0) & (number.sum() >= text.sum())])
+        starts = number[self.numeric].any(axis=1) & ~text[self.numeric].any(axis=1)
+        if not starts.any():
+            raise ValueError(
+                f"no column holds plain numbers (line {cells.index[-1]} starts with "
+                f"{cells.iloc[-1, 0][:40]!r}). Remove units and symbols, or use --delimiter."
+            )
+        # Rows just above may be data too: all missing, or with an entry such as "<0.5".
+        spoilt = survey[self.numeric].apply(lambda c: c.str.match(r"[<>~]? ?[-+]?[.,]?\d"))
+        labels = (text[self.numeric] & ~spoilt).any(axis=1).loc[: starts.idxmax()]
+        titles = ((survey != "").sum(axis=1) == 1) & text.any(axis=1) & (cells.shape[1] > 1)
+        above = labels | titles.loc[labels.index]
+        start = above.index[above][-1] if above.any() else 0
+        self.above, self.body = cells.loc[:start], cells.loc[start + 1 :]
+        self.body = self.body[~self.body.iloc[:, 0].str.match("# ")]
+        self.notes = self._take_notes()
+        if len(self.body) == 1 and self.above.empty:  # all the numbers on one line
+            self.body = self.body.T.set_axis([0], axis=1).set_axis(
+                self.body.index.repeat(cells.shape[1])
+            )
+            self.numeric = [0]
+        self.names = self._names()
+
+    def _take_notes(self) -> tuple[str, ...]:
+        notes: list[str] = []
+        while len(self.body) > 1:
+            last = self.body.iloc[-1]
+            worded = last.str.match(r"[^\W\d]|[*#(]") & ~numerals.is_missing(last)
+            if (
+                numerals.is_number(last).any()
+                or not worded.iloc[0]
+                or last.iloc[0].lower() == "inf"
+            ):
+                break
+            notes.insert(0, " ".join(last).strip())
+            self.body = self.body.iloc[:-1]
+        return tuple(notes)
+
+    def _names(self) -> dict[Any, str]:
+        """From the last of the rows above with the most different entries."""
+        used = self.body.columns[(self.body != "").any()]
+        counts = (
+            self.above.where(self.above != "")[used].nunique(axis=1) if len(self.above) else None
+        )
+        if counts is None or (len(used) > 1 and counts.max() < len(used) - 1):
+            return {key: f"column {i + 1}" for i, key in enumerate(self.body.columns)}
+        header = self.above.loc[counts[::-1].idxmax()]
+        short = list(header[used] != "") == [True] * (len(used) - 1) + [False]
+        if len(used) > 1 and header.iloc[0] == "#":  # as NumPy writes it
+            header = header.shift(-1, fill_value="")
+        elif short and self._counts_rows(used[0], ""):  # as R writes row names
+            header = header.shift(1, fill_value="")
+        return {key: name.removeprefix("# ") for key, name in header.items()}
+
+    def _counts_rows(self, key: Any, name: str) -> bool:
+        cells = self.body[key]
+        if len(cells) < 3 or not cells.str.fullmatch(r"\d{1,15}(\.0+)?").all():
+            return False
+        values = np.sort(cells.astype(float))
+        named = bool(re.fullmatch(_COUNTER, name.lower())) and self.body.shape[1] > 1
+        return bool((np.diff(values) == 1).all() or (named and np.diff(values).all()))
+
+    def _choose(self, wanted: str | None) -> Any:
+        keys = list(self.body.columns)
+        counters = [key for key in self.numeric if self._counts_rows(key, self.names[key])]
+        choices = [key for key in self.numeric if key not in counters]
+        listing = ", ".join(self.names[key] or str(keys.index(key) + 1) for key in choices)
+        if not choices:
+            raise ValueError("the only numbers are a row counter; there is nothing to fit.")
+        if wanted is None:
+            if len(choices) > 1:
+                raise ValueError(
+                    f"several columns are numeric; use --column with one of: {listing}."
+                )
+            return choices[0]
+        wanted = str(wanted).strip()
+        found = (
+            [key for key in keys if self.names[key] == wanted]
+            or [key for key in keys if self.names[key].casefold() == wanted.casefold()]
+            or [key for key in self.above if wanted in list(self.above[key])]
+            or [key for i, key in enumerate(keys) if str(i + 1) == wanted]
+        )
+        if len(found) > 1:
+            places = " or ".join(str(keys.index(key) + 1) for key in found)
+            raise ValueError(f"several columns are called {wanted!r}; use --column {places}.")
+        if not found:
+            names = [self.names[key] for key in choices]
+            raise ValueError(f"there is no column {wanted!r}. {suggest(wanted, names)}")
+        if found[0] in counters:
+            raise ValueError(f"column {wanted!r} is a row counter; choose from: {listing}.")
+        return found[0]
+
+    def column(self, wanted: str | None, decimal: str | None, doubtful: str) -> Column:
+        """``doubtful`` holds the marks that may separate thousands in this kind of file."""
+        key = self._choose(wanted)
+        self._check_rows()
+        missing = numerals.is_missing(self.body[key])
+        cells, name = self.body[key][~missing], self.names[key] or "x"
+        values = numerals.parse(cells, decimal or self._decimal(cells, doubtful))
+        bad = cells[~np.isfinite(values)]
+        if len(bad):
+            raise ValueError(
+                f"line {bad.index[0]}: {bad.iloc[0][:40]!r} in {name!r} is not a finite number "
+                f"like the others ({len(bad)} such). Correct it, or leave the cell empty."
+            )
+        return Column(name, values.to_numpy(), int(missing.sum()), self.notes)
+
+    def _check_rows(self) -> None:
+        for line, row in self.body.tail(3).iterrows():
+            if row.str.lower().str.fullmatch(_SUMMARY).any():
+                raise ValueError(
+                    f"line {line} looks like a summary, not an observation. Remove it."
+                )
+        for key in self.body.columns[1:]:
+            stray = self.body[key][self.body[key] != ""]
+            if not self.names[key] and numerals.is_number(stray).any():
+                raise ValueError(
+                    f"line {stray.index[0]} has more fields than the header has names, so its "
+                    "columns may be shifted. Name every column, and quote numbers with commas."
+                )
+
+    def _decimal(self, cells: pd.Series, doubtful: str) -> str:
+        """The mark that the column proves; failing that, the one that the table proves."""
+        for evidence in (cells, self.body[self.numeric].head(SURVEY).stack()):
+            marks = numerals.decimal_marks(evidence)
+            if any(marks.values()) and (evidence is cells or not all(marks.values())):
+                return max(marks, key=lambda mark: marks[mark])
+        unclear = cells[cells.str.contains(f"[{doubtful}]") & numerals.is_number(cells)]
+        if len(unclear):
+            raise ValueError(
+                f"line {unclear.index[0]}: the mark in {unclear.iloc[0]!r} may separate decimals "
+                "or thousands. Give the decimal mark: --decimal . or --decimal ,"
+            )
+        return "."
