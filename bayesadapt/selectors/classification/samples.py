@@ -1,7 +1,7 @@
 """Labelled samples held as counts, with exact Gibbs posteriors on their classifiers."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bayesadapt.protocols import Seed
 from bayesadapt.selectors.classification.models import Classifiers
 from bayesadapt.selectors.pacbayes.links import ZeroOneLink
-from bayesadapt.selectors.pacbayes.primitives import Combination, Gibbs, Predictor
+from bayesadapt.selectors.pacbayes.primitives import Combination, Gibbs, Predictor, Recent
 
 
 def _log_sums(terms: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ class LabelledSample:
         self._errors = (counts[::-1] - counts.min(axis=0)).astype(float)
         # Whole counts until here, so that equal risks are exactly equal.
         self._totals = [model.totals(self._errors) for model in self.models]
-        self._gibbs = lru_cache(maxsize=256)(self._solve)
+        self._recent = Recent[Gibbs](256)
 
     def with_counts(self, counts: np.ndarray) -> "LabelledSample":
         return LabelledSample(counts, self.models, self.log_weights)
@@ -90,7 +90,7 @@ class LabelledSample:
 
     def gibbs(self, model: int, beta: float) -> Gibbs:
         """πⁱ_β."""
-        return self._gibbs(model, beta)
+        return self._recent.get(self._solve, model, beta)
 
     def minimiser(self, model: int) -> Gibbs:
         """The prior, restricted to the classifiers with fewest errors."""

@@ -75,7 +75,7 @@ def _checked_losses(losses: ArrayLike) -> np.ndarray:
             "per classifier."
         )
     errs = table == 1
-    bad = ~(errs | (table == 0)) | np.ma.getmaskarray(losses)
+    bad = ~(errs | (table == 0)) | np.ma.asarray(losses).mask
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise ValueError(

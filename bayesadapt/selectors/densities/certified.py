@@ -32,7 +32,8 @@ class PacBayes(Selector):
     ----------
     prior
         A flat or grid prior on [-M, M]^J. The bounds weaken as M grows, so take it just large
-        enough that the log density's range is within 2M.
+        enough that the log density's range is within 2M. If the diagnostic ``box_room`` is near
+        zero, M is too small.
     method
         ``"compare"`` (Theorem 2.2.4), ``"improve"`` (Proposition 2.2.3), ``"two-step"`` (Theorem
         2.3.2), ``"two-step-compare"`` (2.3.11) or, for a single model, ``"temperature"``.
@@ -80,17 +81,22 @@ class PacBayes(Selector):
     def fit(self, sample: Any, context: Context | None = None) -> CertifiedFit:
         sample = as_unit_sample(sample)
         n, seed = sample.n, (context or Context(sample)).seed
+        # A Gibbs prior must be far hotter than the posterior that is proved to match it.
+        halvings = 14 if self.method in ("temperature", "two-step") else 8
         kind = LaplaceSplines if self.approximate else SampledSplines
-        family = kind(self.splines(n), self._log_weights(n), sample, n, self.engine, seed)
+        family = kind(self.splines(n), self._log_weights(n), sample, n, self.engine, seed, halvings)
         certificate = METHODS[self.method](family, self.epsilon)
         chosen = certificate.chosen
         posterior = family.posterior(chosen)
         rows, diagnostics = selection(self.models(n), chosen.model, posterior)
+        diagnostics |= certificate.diagnostics
+        diagnostics["approximate"] = float(self.approximate)
+        diagnostics["box_room"] = posterior.target.region.room(chosen.state.mean[:, None])[0]
         return CertifiedFit(
             PiecewiseLogPolynomial.from_spline(posterior.target.basis, chosen.state.mean),
             posterior,
             rows,
-            {**diagnostics, **certificate.diagnostics, "approximate": float(self.approximate)},
+            diagnostics,
             certificate.problem or next(iter(family.problems), None),
             certificate=certificate,
             family=family,

@@ -22,7 +22,7 @@ def _prepare(x: Any, context: Context | None) -> tuple[Sample, Context]:
     return sample, context or Context(sample)
 
 
-def _maximum(model: LogSpline, sample: Sample, context: Context) -> Maximum:
+def _maximum(model: LogSpline, sample: Any, context: Context) -> Maximum:
     """The fit to the whole sample, shared with the unit's other procedures."""
     return context.shared(
         ("maximum", model, sample),

@@ -39,10 +39,11 @@ def statistic(sample: Sample, basis: Basis) -> np.ndarray:
 def maximise(model: LogSpline, sums: np.ndarray, n: float) -> Maximum:
     """The maximum given Σ B(Xᵢ). The prior's bounds make it exist even with empty intervals.
 
-    A lattice is ignored: the maximum is over the whole box.
+    A lattice is relaxed to the union of its points' cells.
     """
     region = model.prior.region(model.basis)
-    target = Target.of(model.basis, region._replace(spacings=0 * region.spacings), sums, n)
+    region = region._replace(bounds=region.reach, spacings=0 * region.spacings)
+    target = Target.of(model.basis, region, sums, n)
     while True:
         peak = free_peak(target)
         if peak is None or not region.room(peak.eta[:, None])[0]:

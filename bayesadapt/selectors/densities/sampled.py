@@ -3,13 +3,14 @@
 A moment Λ is the log of a mean of exponentials. Averaged over a posterior's own draws it comes
 out too low in high dimension, which is the unsafe side. But the tilt is nearly a multiple of the
 risk, so the tilted law is nearly another tempered posterior. We draw from that one, and Λ is the
-difference of two log evidences plus a small importance-sampling correction.
+difference of two log evidences plus a small importance-sampling correction. A moment that cannot
+be found in this way counts as infinite, which is safe.
 """
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.montecarlo import effective_size, normalise
 from bayesadapt.protocols import UnreliableError
 from bayesadapt.selectors.densities.splines import Cloud, SplineFamily
-from bayesadapt.selectors.pacbayes.primitives import Gibbs
+from bayesadapt.selectors.pacbayes.primitives import Gibbs, Recent
 from bayesadapt.settings import stream
 
 DRAWS = 512
@@ -31,6 +32,8 @@ _MARGIN = 3.0
 """Standard errors added to every estimate."""
 _MILD = 0.1
 """A tilt with a smaller variance is averaged over the posterior's own draws."""
+_MOST_WARMING = 0.5
+"""A tilt that cancels more of β than this may have its mass far from any draw."""
 _CACHE_BYTES = 2**28
 
 
@@ -40,6 +43,7 @@ class _Run(NamedTuple):
     log_evidence_se: float
     independent: float
     """How many independent draws the weighted ones are worth."""
+    problem: str | None
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean of one value per draw, and its margin."""
@@ -66,11 +70,7 @@ class SampledSplines(SplineFamily):
         except UnreliableError as error:
             if error.posterior is None:
                 raise
-            self._complain(model, str(error))
             return error.posterior
-
-    def _complain(self, model: int, problem: str) -> None:
-        self.problems.append(f"model (J = {self.models[model].dimension}): {problem}")
 
     def _run(
         self, model: int, statistic: np.ndarray, tilt: Callable | None = None
@@ -78,28 +78,28 @@ class SampledSplines(SplineFamily):
         """Draws that are effective enough once they are reweighted by exp(tilt), and the tilt."""
         for draws in (DRAWS, 4 * DRAWS):
             posterior = self._solve(model, statistic, draws)
-            cloud = posterior.draws
+            cloud, problem = posterior.draws, posterior.diagnostics.problem
             values = tilt(cloud.log_coefficients) if tilt else np.zeros(len(cloud.weights))
             effective = effective_size(_reweighted(cloud.weights, values))
             if effective >= LEAST_EFFECTIVE:
                 break
         else:
-            self._complain(
-                model,
+            problem = (
                 f"only {effective:.0f} draws are effective, below {LEAST_EFFECTIVE}. Raise the "
-                "prior's bound so that it holds the truth, or give an engine with more draws.",
+                "prior's bound so that it holds the truth, or give an engine with more draws."
             )
         # Draws come in antithetic pairs, or in families from the same particle filter.
         independent = min(effective_size(cloud.weights) / 2, posterior.diagnostics.effective_size)
-        run = _Run(cloud, posterior.log_evidence, posterior.log_evidence_se, max(independent, 2))
-        return run, values
+        evidence = posterior.log_evidence, posterior.log_evidence_se
+        return _Run(cloud, *evidence, max(independent, 2), problem), values
 
     @cached_property
-    def _tempered(self) -> Callable[[int, float], _Run]:
+    def _recent(self) -> Recent[_Run]:
+        return Recent(_CACHE_BYTES // (8 * DRAWS * max(model.dimension for model in self.models)))
+
+    def _tempered(self, model: int, beta: float) -> _Run:
         """Runs are seeded, so one that leaves the cache comes back the same."""
-        largest = 8 * DRAWS * max(model.dimension for model in self.models)
-        remember = lru_cache(maxsize=max(1, _CACHE_BYTES // largest))
-        return remember(lambda i, beta: self._run(i, beta * self.designs[i].mean)[0])
+        return self._recent.get(lambda i, b: self._run(i, b * self.designs[i].mean)[0], model, beta)
 
     def posterior(self, gibbs: Gibbs) -> SplinePosterior:
         """The whole posterior behind a candidate."""
@@ -112,6 +112,8 @@ class SampledSplines(SplineFamily):
 
     def _gibbs(self, model: int, beta: float) -> Gibbs:
         run = self._tempered(model, _positive(beta))
+        if run.problem:
+            self.problems.append(f"model (J = {self.models[model].dimension}): {run.problem}")
         u = run.draws.log_coefficients
         mean = u @ run.draws.weights
         risk, risk_error = run.mean(self.risk(model, u))
@@ -135,13 +137,17 @@ class SampledSplines(SplineFamily):
         if np.cov(values, aweights=weights) < _MILD:
             return _log_mean(base, values)
 
-        # Move as much of the tilt into the statistic as leaves every entry positive.
+        # Move the linear part into the statistic, and the part that follows the risk too.
         covariance = np.cov([values - linear @ u, -sums @ u], aweights=weights)
-        shift = linear - sums * covariance[0, 1] / covariance[1, 1]
-        shift = np.maximum(shift, -0.9 * gibbs.beta * sums.clip(min=0))
+        warming = covariance[0, 1] / covariance[1, 1]
+        if warming > _MOST_WARMING * gibbs.beta:
+            return math.inf
+        shift = np.maximum(linear - warming * sums, -0.9 * gibbs.beta * sums.clip(min=0))
         near, rest = self._run(
             model, gibbs.beta * sums + shift, lambda u: tilt(u) - shift @ (u - mean[:, None])
         )
+        if near.problem:
+            return math.inf
         error = _MARGIN * math.hypot(near.log_evidence_se, base.log_evidence_se)
         return near.log_evidence - base.log_evidence - shift @ mean + _log_mean(near, rest) + error
 

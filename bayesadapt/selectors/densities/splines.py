@@ -97,6 +97,8 @@ class SplineFamily(ABC):
         The sample's size.
     engine, seed
         What computes the posteriors, and the names from which its random streams derive.
+    halvings
+        The grid is N/b halved once, twice, and so on up to this many times.
     floor
         A constant to leave out of every risk.
     """
@@ -111,13 +113,14 @@ class SplineFamily(ABC):
         n: int,
         engine: Any = None,
         seed: Any = 0,
+        halvings: int = 8,
         floor: float = 0.0,
     ) -> None:
         self.models, self.log_weights, self.floor = models, log_weights, floor
         self.engine, self.seed = engine, seed
         self.link = BoundedLink(n, loss_bound(models))
-        self.grid = [n / self.link.bound / 2**k for k in range(8, 0, -1)]
-        self.temperatures = self.grid[3:7]
+        self.grid = [n / self.link.bound / 2**k for k in range(halvings, 0, -1)]
+        self.temperatures = self.grid[-5:-1]
         self.problems: list[str] = []
 
         # Gauss nodes with signed weights, which have the data's moments in every cell, stand in
@@ -137,7 +140,9 @@ class SplineFamily(ABC):
     def population(self, truth: Any) -> Self:
         """The same models under the true law: its r is the Kullback-Leibler divergence."""
         (table, entropy), n = _law(truth), int(self.link.n)
-        return type(self)(self.models, self.log_weights, table, n, self.engine, self.seed, entropy)
+        return type(self)(
+            self.models, self.log_weights, table, n, self.engine, self.seed, floor=entropy
+        )
 
     def risk(self, model: int, coefficients: np.ndarray) -> Any:
         """r for the coefficients of a log density, or for columns of them."""

@@ -44,12 +44,12 @@ def gibbs_prior_bound(
     allowed = (room > 0) & (betas < slope)
     moments = np.array([self_moment(family, gibbs, curvature) for gibbs in second])
     floors = [g.low_risk for g in second] - betas * (moments + level) / np.where(allowed, room, 1)
-    gap = rho.high_risk - np.where(allowed, floors, floors.min()).max(axis=-1)
+    gap = rho.high_risk - np.where(allowed, floors, -np.inf).max(axis=-1)
 
     bounds = [
         gibbs.divergence_of(rho)
         + family.log_moment(gibbs, [(curvature, rho)])
-        + (gamma - gibbs.beta) * gap
+        + (gamma - gibbs.beta) * np.where(gibbs.beta < gamma, gap, 0)
         for gibbs in first
     ]
     return np.where(allowed.any(axis=-1), np.min(bounds, axis=0) + level - math.log(xi), np.inf)

@@ -6,14 +6,16 @@ prior π̄_β ∝ π exp(-βR) is not.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from bayesadapt.numerics.montecarlo import normalise
 from bayesadapt.selectors.pacbayes.links import Link
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,24 @@ class GibbsFamily(Protocol):
 
     def log_moment(self, gibbs: Any, terms: Combination) -> float:
         """L: the log of the mean of exp Σ c ρ(m'(·, θ)), over θ from ``gibbs``."""
+
+
+class Recent(Generic[T]):
+    """The latest results by (model, β).
+
+    An lru_cache round a method would refer back to its owner, and keep large arrays alive until
+    the next full garbage collection.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self._kept = max(size, 1), dict[tuple[int, float], T]()
+
+    def get(self, compute: Callable[[int, float], T], model: int, beta: float) -> T:
+        key = model, beta
+        self._kept[key] = self._kept.pop(key) if key in self._kept else compute(model, beta)
+        if len(self._kept) > self._size:
+            del self._kept[next(iter(self._kept))]
+        return self._kept[key]
 
 
 def model_indices(family: GibbsFamily) -> range:

@@ -196,7 +196,7 @@ class LocalWeights:
         events = a1 + a2 + a3 * (1 / (1 - h) + g / (1 - g)) + 5 * (b1 + b2)
         return (
             weights_divergence(nu, family.log_weights)
-            + nu @ u
+            + (nu * np.where(nu > 0, u, 0)).sum(axis=-1)
             + np.logaddexp.reduce(exponents, axis=-1)
             + events * math.log(8 / epsilon)
         ) / kept

@@ -1,0 +1,39 @@
+"""PAC-Bayes bounds against the true values that they bound."""
+
+import pandas as pd
+import xarray as xr
+
+from bayesadapt.report.figures import LineFigure
+from bayesadapt.report.lines import Frame
+from bayesadapt.settings import component
+from bayesadapt.study import analysis
+
+
+@component
+class CertifiedBounds(LineFigure):
+    """The mean certified bound against the mean true excess risk, with one point for each n.
+
+    It needs the loss ``certificate`` or ``classifier_certificate``, and leaves out vacuous fits.
+    """
+
+    def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
+        proved = analysis.usable(results, "vacuous") == 0
+        names = ("certified_bound", "certified_value", "violated")
+        kept = results.assign({n: analysis.usable(results, n).where(proved) for n in names})
+        bound, value, violated = (analysis.summarise(kept, name) for name in names)
+        counts = violated.assign(hits=violated["mean"] * violated.replicates)
+        totals = counts.groupby(analysis.SERIES)[["hits", "replicates"]].transform("sum")
+        notes = [f"{hits:.0f} of {fits:,.0f}" for hits, fits in totals.to_numpy()]
+        return bound.assign(
+            x=value["mean"],
+            y=bound["mean"],
+            note=notes,
+            theory=value["mean"],
+            theory_note="bound = truth",
+        )
+
+    def frame(self, table: pd.DataFrame) -> Frame:
+        return Frame("certified bound", "true excess risk", log_y=True)
+
+    def _legend_meaning(self) -> str:
+        return "A point for each n. Legend: certificates with a false claim, of those not vacuous."

@@ -1,0 +1,62 @@
+"""A study's means beside a published table of them."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayesadapt import plotting
+from bayesadapt.report.figures import variable_label
+from bayesadapt.settings import Count, Finite, component
+from bayesadapt.study import analysis
+
+
+@component
+class AgainstPublished:
+    """Our means and the published ones, and their differences in standard errors.
+
+    The published replicates are taken to have the same spread as ours.
+
+    Parameters
+    ----------
+    means
+        For each procedure, the published mean at each n of the study, which has one truth.
+    replicates
+        The number of replicates behind each published mean.
+    variable
+        The loss.
+    caption
+        Text under the figure.
+    """
+
+    means: dict[str, tuple[Finite, ...]]
+    replicates: Count
+    variable: str = "hellinger"
+    caption: str = ""
+
+    def table(self, results: xr.Dataset) -> pd.DataFrame:
+        results = analysis.select(analysis.whole(results), procedures=list(self.means))
+        sizes = results.sizes["n"]
+        if results.sizes["truth"] > 1 or any(len(row) != sizes for row in self.means.values()):
+            raise ValueError(f"give one truth, and {sizes} published means for each procedure.")
+        rows = analysis.summarise(results, self.variable)
+        published = np.concatenate([self.means[name] for name in results.procedure.values])
+        error = rows.se * np.sqrt(1 + rows.replicates / self.replicates)
+        return rows[["procedure", "n", "mean", "se"]].assign(
+            published=published, z=(rows["mean"] - published) / error, variable=self.variable
+        )
+
+    def draw(self, table: pd.DataFrame) -> Figure:
+        with plotting.style():
+            figure, (left, right) = plotting.panels(2, sharex=True)
+            for i, (name, rows) in enumerate(table.groupby("procedure", sort=False)):
+                left.loglog(rows.n, rows["mean"], label=plotting.text(name), **plotting.series(i))
+                right.plot(rows.n, rows.z, **plotting.series(i))
+            left.plot(table.n, table.published, "k+", markersize=9, zorder=1, label="published")
+            left.set(xlabel="sample size $n$", ylabel=variable_label(table))
+            left.legend()
+            for level in (-3, 3):
+                right.axhline(level, **plotting.THEORY)
+            right.set(xlabel="sample size $n$", ylabel="ours − published, in standard errors")
+            figure.supxlabel(plotting.text(self.caption), fontsize=7, color="#555555")
+            return figure
