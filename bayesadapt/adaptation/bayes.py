@@ -103,6 +103,9 @@ class Bayes(OnFamily):
         diagnostics["log_evidence"] = average.log_evidence
         diagnostics["log_evidence_se"] = average.log_evidence_se
         diagnostics["effective_size"] = average.diagnostics.effective_size
+        diagnostics["mean_dimension"] = sum(
+            m.probability * m.candidate.dimension for m in average.models
+        )
         if np.isfinite(average.diagnostics.r_hat):
             diagnostics["r_hat"] = average.diagnostics.r_hat
         for key in ("radius", "dimension"):  # mass at the end of a range says that it is too short

@@ -16,6 +16,8 @@ MAX_POLYNOMIAL = 20
 """Beyond this dimension the Bernstein basis, with condition 2^J, exhausts double precision."""
 _MAX_SIZES = 5000
 
+Order = Annotated[int, Field(ge=1, le=MAX_ORDER)] | Literal["growing"]
+
 
 @component
 class ByDimension:
@@ -29,6 +31,7 @@ class ByDimension:
     ----------
     order
         The splines' order, or ``"growing"`` for log-polynomials, whose order is J (at most 20).
+        A list, such as ``[4, "growing"]``, pools the models of each.
     bound
         The bounds M.
     ratio
@@ -40,7 +43,7 @@ class ByDimension:
         The default suits any smoothness from 1 up.
     """
 
-    order: Annotated[int, Field(ge=1, le=MAX_ORDER)] | Literal["growing"] = 4
+    order: Order | Annotated[tuple[Order, ...], Field(min_length=1)] = 4
     bound: Levels = (10.0,)
     ratio: Annotated[float, Field(ge=1, le=16)] = 2**0.25
     scale: Positive = 2.0
@@ -49,9 +52,9 @@ class ByDimension:
     def __post_init__(self) -> None:
         FlatPrior(bound=self.bound[-1])  # refuses too large a bound before any work
 
-    def _sizes(self, n: int) -> Iterator[int]:
+    def _sizes(self, n: int, order: Order) -> Iterator[int]:
         largest = math.ceil(self.scale * n**self.exponent * (1 - 1e-12))
-        if self.order == "growing":
+        if order == "growing":
             largest = min(largest, MAX_POLYNOMIAL)
         size = 1
         for _ in range(_MAX_SIZES):
@@ -68,10 +71,17 @@ class ByDimension:
         )
 
     def candidates(self, n: int) -> Iterator[Candidate]:
-        for size in list(self._sizes(n)):
-            order = size if self.order == "growing" else self.order
-            dimension = size if self.order == "growing" else size + order - 1
+        shapes = dict.fromkeys(
+            (size, size) if order == "growing" else (size + order - 1, order)
+            for order in (self.order if isinstance(self.order, tuple) else [self.order])
+            for size in self._sizes(n, order)
+        )
+        for dimension, order in shapes:
             for bound in self.bound:
                 rate = math.sqrt(bound / self.bound[0] * dimension * math.log(max(n, 2)) / n)
-                model = LogSpline(dimension, order, FlatPrior(bound))
-                yield Candidate(model, {"dimension": dimension, "bound": bound}, dimension, rate)
+                index = {"dimension": dimension, "bound": bound}
+                if isinstance(self.order, tuple):
+                    index["order"] = order
+                yield Candidate(
+                    LogSpline(dimension, order, FlatPrior(bound)), index, dimension, rate
+                )

@@ -53,6 +53,14 @@ def test_log_polynomials_have_one_interval():
     assert {model.basis.intervals for model in models} == {1}
 
 
+def test_pooled_orders_hold_each_model_once():
+    def models(order):
+        return [c.model for c in ba.ByDimension(order).candidates(10**4)]
+
+    pooled = models([4, "growing"])
+    assert set(pooled) == {*models(4), *models("growing")} and len(pooled) == len(set(pooled))
+
+
 def test_a_truth_inside_a_model_is_found():
     posterior = ba.Bayes(family="dimension", weights="exponential").posterior(
         ba.LogSplineTruth().draw(10**8, 0), rng=0
