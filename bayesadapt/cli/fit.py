@@ -37,7 +37,7 @@ def fit(
     data = read_column(file, column, **form)
     click.echo(f"{data.name}: {len(data.values):,} values; dropped {data.missing:,} missing.")
     for note in data.notes:
-        click.echo(f"Skipped text below the table: {note[:60]}")
+        click.echo(f"Not read as data: {note[:60]}")
 
     import warnings
 

@@ -114,7 +114,7 @@ class TruncatedPowerDensity:
         self._cubic, self._knots = numbers[2:].reshape(2, -1)
         knots = self._knots
         between = np.linspace(knots[:-1], knots[1:], 17).ravel()
-        beyond = np.ptp(knots) * np.geomspace(1e-4, 20, 60)
+        beyond = np.ptp(knots) * np.geomspace(1e-4, 1e5, 120)
         ends = np.concatenate([knots[0] - beyond, between, knots[-1] + beyond])
         self.breakpoints = np.unique(ends.clip(*support))
 

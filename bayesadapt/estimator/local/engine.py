@@ -1,6 +1,7 @@
 """Nested Laplace approximations: over the spline given its scales, then over the scales."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
 
@@ -11,7 +12,6 @@ from scipy.linalg import lapack
 from bayesadapt.estimator.local import conditional
 from bayesadapt.estimator.local.marginal import KNOTS, Marginal, State
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial, SplineDraws
-from bayesadapt.logspline.target import Target
 from bayesadapt.numerics import bsplines
 from bayesadapt.protocols import Diagnostics, Seed, UnreliableError
 from bayesadapt.settings import Count, component
@@ -20,7 +20,6 @@ MAX_DRAWS = 20_000
 _INFORMATION = 1.2  # about what one degree of freedom says about its log scale
 _ANGLE, _PERSISTENCE = 0.6, 0.85
 _SLICE_STEPS, _SLICE_TRIES = 32, 16
-_FINE_NODES = 16
 _RULE_ERROR = 1e-3
 _PIECES = 8
 _KEPT_DRAWS = 64
@@ -28,7 +27,7 @@ _KEPT_DRAWS = 64
 
 @component
 class NestedLaplace:
-    """The approximate engine of :class:`LocalSpline`; its evidence has no standard error.
+    """The approximate engine of :class:`LocalSpline`.
 
     The evidence is Laplace's approximation about the most probable scales. The mean averages the
     spline's conditional modes along a Markov chain on the scales.
@@ -73,7 +72,8 @@ def most_probable(marginal: Marginal) -> State:
 class LocalPosterior:
     """A :class:`LocalSpline`'s approximate posterior. As a density it is the posterior mean."""
 
-    log_evidence_se = np.nan
+    log_evidence_se = 1.0
+    """The approximation's typical error, from the benchmark; it is not estimated fit by fit."""
 
     def __init__(
         self, marginal: Marginal, peak: State, steps: int, rng: np.random.Generator
@@ -81,14 +81,14 @@ class LocalPosterior:
         self.marginal, self.peak, self._steps = marginal, peak, steps
         self._seed = int(rng.integers(2**63))
         coarse = marginal.target
-        self.target = Target(coarse.basis, coarse.region, coarse.statistic, coarse.n, _FINE_NODES)
+        self.target = replace(coarse, node_count=3 * coarse.node_count)
         self.root = lapack.dtrtri(np.linalg.cholesky(_curvature(marginal, peak)), lower=1)[0].T
         """Turns white noise into the Gaussian approximation's deviations of s."""
         log_volume = np.log(np.diag(self.root) * np.sqrt(2 * np.pi)).sum()
         # A spike between the Gauss nodes would raise the likelihood for free: charge for it.
         masses = self.target.masses(peak.mode.eta.clip(max=300))
-        missed = float(np.log(masses.sum() / peak.mode.masses.sum()))
-        self.log_evidence = float(peak.log_density + log_volume - coarse.n * missed)
+        missed = float(np.log(max(masses.sum() / peak.mode.masses.sum(), 1e-300)))
+        self.log_evidence = float(peak.log_density + log_volume - coarse.n * abs(missed))
         problem = None
         if not abs(missed) < _RULE_ERROR + 1 / coarse.n:
             problem = "the data crowd into too few intervals. Map them to a better axis."

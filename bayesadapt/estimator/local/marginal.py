@@ -13,8 +13,7 @@ from bayesadapt.numerics.compiled import kernel
 
 KNOTS = 32
 """s is linear between this many equally spaced values."""
-_NODES = 4
-_STIFFEST = 1e11  # the prior's precision over the data's; beyond it rounding loses the data
+_STIFFEST = 1e10  # the prior's precision over the data's; beyond it rounding loses the data
 
 
 class State(NamedTuple):
@@ -84,7 +83,8 @@ class Marginal:
     def __init__(self, basis: Basis, prior: LocalPrior, statistic: np.ndarray, n: float) -> None:
         order, size = prior.differences, basis.dimension
         region = smoothing_region(basis, order)
-        self.prior, self.target = prior, Target(basis, region, statistic, n, _NODES)
+        node_count = min(max(512 // basis.intervals, 4), 16)  # long intervals can be steep
+        self.prior, self.target = prior, Target(basis, region, statistic, n, node_count)
         self.precision, log_peak = _precision(prior)
         self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
         step = basis.intervals ** -float(order)  # turns a derivative into a difference

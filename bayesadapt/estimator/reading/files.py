@@ -62,7 +62,9 @@ def _read_sheet(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFr
     sheets = {name: cells.map(as_text) for name, cells in book.items() if cells.size}
     if sheet is None:
         numeric = [k for k, v in sheets.items() if numerals.is_number(v.stack()).sum() > 1]
-        if len(numeric) != 1:
+        if not numeric:
+            raise ValueError("no sheet holds numbers.")
+        if len(numeric) > 1:
             raise ValueError(
                 f"{len(numeric)} sheets hold numbers; use --sheet. {suggest('', book)}"
             )
@@ -94,7 +96,7 @@ def _find_delimiter(text: str, decimal: str | None) -> str:
         if all(mark in line for line in body) and decimal != mark:
             if not header and mark == "," and decimal is None:
                 raise ValueError(
-                    f"{body[0]!r} may be one number or two. Use --decimal , or --delimiter , to say."
+                    f"{body[0]!r} may be one number or two. Use --decimal , or --delimiter ,"
                 )
             if not header or mark in header[0]:
                 return mark

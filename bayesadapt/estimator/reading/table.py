@@ -13,6 +13,7 @@ from bayesadapt.settings import suggest
 SURVEY = 500
 """The layout is judged from this many first rows, and as many spread over the rest."""
 _COUNTER = r"|row ?(names?|id|number)?|index|id|no\.?|#|unnamed: ?0"
+_SPOILT = r"[<>~($€£]? ?[-+]?[.,]?\d|[-+]?inf(inity)?$|#[a-z/0]+[!?]$"
 _SUMMARY = r"(grand |sub)?(totals?|sum|mean|average)\s*:?"
 
 
@@ -24,7 +25,31 @@ class Column:
     values: np.ndarray
     missing: int
     notes: tuple[str, ...]
-    """Lines of text after the table."""
+    """Lines of text around the data, other than a lone header."""
+
+
+def _layout(cells: pd.DataFrame) -> tuple[list[Any], int]:
+    """The numeric columns, and the last line above the data."""
+    spread = np.linspace(0, len(cells) - 1, SURVEY).astype(int)
+    survey = cells.iloc[np.union1d(np.arange(min(SURVEY, len(cells))), spread)]
+    number = survey.apply(numerals.is_number)
+    text = ~number & ~survey.apply(numerals.is_missing)
+    numeric = list(cells.columns[(number.sum() > 0) & (number.sum() >= text.sum())])
+    has_number = number[numeric].any(axis=1)
+    clean = has_number & ~text[numeric].any(axis=1)
+    if not clean.any():
+        raise ValueError(
+            f"no column holds plain numbers (line {cells.index[-1]} starts with "
+            f"{cells.iloc[-1, 0][:40]!r}). Remove units and symbols, or use --delimiter."
+        )
+    # Rows above the first clean one may be data too, with missing or spoilt entries.
+    spoilt = survey[numeric].apply(lambda column: column.str.match(_SPOILT, case=False))
+    labels = (text[numeric] & ~spoilt).any(axis=1)
+    if (labels & ~has_number).loc[: clean.idxmax()].any():
+        labels &= ~has_number
+    titles = ((survey != "").sum(axis=1) == 1) & text.any(axis=1) & (cells.shape[1] > 1)
+    above = (labels | (titles & ~labels.cummax())).loc[: clean.idxmax()]
+    return numeric, above.index[above][-1] if above.any() else 0
 
 
 class Table:
@@ -36,43 +61,23 @@ class Table:
         cells = cells.loc[:, (cells != "").any()]
         if cells.empty:
             raise ValueError("the table is empty.")
-        rows = np.r_[: min(SURVEY, len(cells)), np.linspace(0, len(cells) - 1, SURVEY).astype(int)]
-        survey = cells.iloc[np.unique(rows)]
-        number = survey.apply(numerals.is_number)
-        text = ~number & ~survey.apply(numerals.is_missing)
-        self.numeric = list(cells.columns[(number.sum() > 0) & (number.sum() >= text.sum())])
-        starts = number[self.numeric].any(axis=1) & ~text[self.numeric].any(axis=1)
-        if not starts.any():
-            raise ValueError(
-                f"no column holds plain numbers (line {cells.index[-1]} starts with "
-                f"{cells.iloc[-1, 0][:40]!r}). Remove units and symbols, or use --delimiter."
-            )
-        # Rows just above may be data too: all missing, or with an entry such as "<0.5".
-        spoilt = survey[self.numeric].apply(lambda c: c.str.match(r"[<>~]? ?[-+]?[.,]?\d"))
-        labels = (text[self.numeric] & ~spoilt).any(axis=1).loc[: starts.idxmax()]
-        titles = ((survey != "").sum(axis=1) == 1) & text.any(axis=1) & (cells.shape[1] > 1)
-        above = labels | titles.loc[labels.index]
-        start = above.index[above][-1] if above.any() else 0
-        self.above, self.body = cells.loc[:start], cells.loc[start + 1 :]
-        self.body = self.body[~self.body.iloc[:, 0].str.match("# ")]
+        self.numeric, last_above = _layout(cells)
+        self.above, self.body = cells.loc[:last_above], cells.loc[last_above + 1 :]
+        self.body = self.body[~self.body.iloc[:, 0].str.startswith("# ")]
         self.notes = self._take_notes()
+        if len(self.above) > 1:
+            self.notes = (*(" ".join(row).strip() for row in self.above.to_numpy()), *self.notes)
         if len(self.body) == 1 and self.above.empty:  # all the numbers on one line
-            self.body = self.body.T.set_axis([0], axis=1).set_axis(
-                self.body.index.repeat(cells.shape[1])
-            )
-            self.numeric = [0]
+            lines = self.body.index.repeat(cells.shape[1])
+            self.body, self.numeric = pd.DataFrame(self.body.to_numpy().T, lines), [0]
         self.names = self._names()
 
     def _take_notes(self) -> tuple[str, ...]:
         notes: list[str] = []
         while len(self.body) > 1:
             last = self.body.iloc[-1]
-            worded = last.str.match(r"[^\W\d]|[*#(]") & ~numerals.is_missing(last)
-            if (
-                numerals.is_number(last).any()
-                or not worded.iloc[0]
-                or last.iloc[0].lower() == "inf"
-            ):
+            spoilt = last.str.match(_SPOILT, case=False) | numerals.is_missing(last)
+            if numerals.is_number(last).any() or spoilt.iloc[0]:
                 break
             notes.insert(0, " ".join(last).strip())
             self.body = self.body.iloc[:-1]
@@ -134,8 +139,8 @@ class Table:
 
     def column(self, wanted: str | None, decimal: str | None, doubtful: str) -> Column:
         """``doubtful`` holds the marks that may separate thousands in this kind of file."""
-        key = self._choose(wanted)
         self._check_rows()
+        key = self._choose(wanted)
         missing = numerals.is_missing(self.body[key])
         cells, name = self.body[key][~missing], self.names[key] or "x"
         values = numerals.parse(cells, decimal or self._decimal(cells, doubtful))

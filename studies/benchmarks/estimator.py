@@ -1,0 +1,218 @@
+"""The figures of docs/fitting-accuracy.md. All times are CPU times.
+
+    python studies/benchmarks/estimator.py accuracy | coverage | speed | evidence
+    python studies/benchmarks/estimator.py held-out FILE[:COLUMN]...
+
+"accuracy" needs KDEpy, and both it and "held-out" need R with the package logspline.
+"""
+
+import sys
+import time
+import tomllib
+import tracemalloc
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+from sklearn.mixture import GaussianMixture
+
+import bayesadapt as ba
+from bayesadapt.context import Context
+from bayesadapt.estimator.data import REAL_LINE
+from bayesadapt.estimator.local.marginal import KNOTS
+from bayesadapt.estimator.peers import r_logspline
+from bayesadapt.logspline.model import solve
+from bayesadapt.logspline.region import pull_back
+from bayesadapt.problems.densities import squared_hellinger
+from bayesadapt.settings import build, stream
+from bayesadapt.study.bundled import find_study
+
+SMOOTH = ["Gaussian", "skewed unimodal", "kurtotic unimodal", "bimodal", "separated bimodal"]
+SMOOTH += ["skewed bimodal", "trimodal", "log-normal", "Student t3", "beta"]
+
+
+def truths():
+    tables = tomllib.loads(find_study("estimators").read_text())["truths"]
+    return {name: build("truth", table) for name, table in tables.items()}
+
+
+def samples(name, truth, n, count):
+    """These seeds played no part in choosing the estimator's constants."""
+    return [truth.draw(n, stream("benchmark", name, n, i)) for i in range(count)]
+
+
+def distance(estimate, truth):
+    return np.nan if estimate is None else squared_hellinger(estimate, truth) ** 0.5
+
+
+def from_the_truth(truth, sample):
+    """A yardstick: EM for the true number of normals, started at the true parameters."""
+    weights, means, scales = (np.array(v) for v in vars(truth.mixture).values())
+    start = {"means_init": means[:, None], "precisions_init": scales[:, None] ** -2.0}
+    mixture = GaussianMixture(
+        len(means), covariance_type="diag", weights_init=weights, init_params="random", **start
+    )
+    mixture.set_params(tol=1e-5, max_iter=1000, reg_covar=scales.min() ** 2 / 10, random_state=0)
+    mixture.fit(sample.points[:, None])
+    parts = mixture.weights_, mixture.means_.ravel(), mixture.covariances_.ravel() ** 0.5
+    return ba.NormalMixture(*map(tuple, parts))
+
+
+def distances(name, truth, n, count, known):
+    """Rows: ours, logspline, ISJ, gaussian_kde and, for small mixtures samples, the yardstick."""
+    drawn = samples(name, truth, n, count)
+    ours, isj, scott = (
+        [kind(known).fit(sample, Context(sample, truth=truth)) for sample in drawn]
+        for kind in (ba.Adaptive, ba.SheatherJonesKDE, ba.GaussianKDE)
+    )
+    assert not any(fit.problem for fit in ours)
+    splines = r_logspline([s.points for s in drawn], truth.support if known else REAL_LINE)
+    ours, isj, scott = ([fit.estimate for fit in fits] for fits in (ours, isj, scott))
+    rows = [ours, splines, isj, scott]
+    if isinstance(truth, ba.MarronWand) and n <= 200:
+        rows.append([from_the_truth(truth, sample) for sample in drawn])
+    return np.array([[distance(estimate, truth) for estimate in row] for row in rows])
+
+
+def ratios(table):
+    """From (truth, method, replicate): each method over the best peer, who may have failed."""
+    means = np.nanmean(table, axis=2)
+    return means / np.nanmin(means[:, 1:4], axis=1, keepdims=True)
+
+
+def accuracy():
+    mixtures = {k: v for k, v in truths().items() if isinstance(v, ba.MarronWand)}
+    others = {k: v for k, v in truths().items() if k not in mixtures}
+    groups = [(mixtures, False, 60, 20), (others, False, 20, 10), (others, True, 20, 10)]
+    for group, known, *counts in groups:
+        for n, count in zip((200, 5000), counts, strict=True):
+            table = np.array([distances(*item, n, count, known) for item in group.items()])
+            print(f"n = {n}, {count} samples, support {'known' if known else 'unknown'}")
+            for name, rows, ratio in zip(group, table, ratios(table)[:, 0], strict=True):
+                means, failures = np.nanmean(rows, axis=1).round(3), np.isnan(rows).sum()
+                print(f"  {name:24}{ratio:.2f} {means} failed peer fits: {failures}")
+            picks = np.random.default_rng(0).integers(count, size=(500, count))
+            again = [stats.gmean(ratios(table[..., pick])[:, 0]) for pick in picks]
+            print(f"  geometric means {stats.gmean(ratios(table)).round(3)}", end="")
+            print(f", ours ± {1.96 * np.std(again):.3f}", flush=True)
+
+
+def coverage(count=20):
+    """Over the central 98% of each truth's mass, at 99 equally likely points."""
+    for n in (200, 5000):
+        hits = []
+        for name in SMOOTH:
+            truth = truths()[name]
+            x = np.quantile(truth.draw(100_000, 0).points, np.arange(1, 100) / 100)
+            for sample in samples(name, truth, n, count):
+                fit, p = ba.AdaptiveDensity().fit(sample.points), truth.pdf(x)
+                (a, b), (c, d) = fit.band(x), fit.band(x, simultaneous=True)
+                hits.append([((a <= p) & (p <= b)).mean(), ((c <= p) & (p <= d)).all()])
+            print(f"  {name:24}{np.mean(hits[-count:], axis=0).round(2)}")
+        means, errors = np.mean(hits, axis=0).round(3), (1.96 * stats.sem(hits)).round(3)
+        print(f"n = {n}: pointwise and simultaneous {means} ± {errors}", flush=True)
+
+
+def cpu(call, *arguments):
+    start = time.process_time()
+    call(*arguments)
+    return 1e3 * (time.process_time() - start)
+
+
+def speed():
+    fit = ba.AdaptiveDensity().fit
+    few = {name: truths()[name] for name in ("Gaussian", "claw", "log-normal", "Cauchy")}
+    fit(np.arange(30_000) ** 2.0).band([0.0])  # load the compiled code
+    for n, group, count in ((200, truths(), 3), (5000, truths(), 3), (10**7, few, 3)):
+        times = {
+            name: np.median([cpu(fit, s.points) for s in samples(name, truth, n, count)])
+            for name, truth in group.items()
+        }
+        slowest = max(times, key=times.get)
+        median = np.median(list(times.values()))
+        print(f"n = {n}: median {median:.0f} ms; slowest {slowest}, {times[slowest]:.0f} ms")
+    done = fit(few["claw"].draw(5000, 0).points)
+    print(f"first band: {cpu(done.band, np.linspace(-3, 3, 500)):.0f} ms")
+    for n in (10**6, 10**7):
+        x = few["claw"].draw(n, 0).points
+        tracemalloc.start()
+        fit(x)
+        print(f"n = {n}: peak memory {tracemalloc.get_traced_memory()[1] / n:.0f} bytes a point")
+        tracemalloc.stop()
+
+
+def inner_error(posterior, rng):
+    """Laplace less Quadrature, given the most probable scales and drift."""
+    fitted, peak = posterior.marginal, posterior.peak
+    prior = fitted.prior
+    fixed = replace(prior, drift=prior.drift + prior.drift_sd * peak.mode.c, drift_sd=0.0)
+    target = fitted.target
+    marginal = type(fitted)(target.basis, fixed, target.statistic, target.n)
+    log_prior = stats.multivariate_normal.logpdf(
+        peak.s - prior.level, cov=prior.covariance(np.linspace(0, 1, KNOTS))
+    )
+    laplace = marginal.at(peak.s, peak.mode._replace(c=0.0)).log_density - log_prior
+    # A Gaussian prior's mean is a linear term, which joins the statistic.
+    _, precisions, means, _ = marginal.gaussian(peak.s)
+    statistic = target.statistic + pull_back(target.region.rows, precisions * means)
+    region = target.region._replace(precisions=precisions)
+    target = replace(posterior.target, region=region, statistic=statistic)
+    object.__setattr__(target, "rough_fit", lambda: peak.mode.eta)
+    return laplace - (solve(target, None, rng).log_evidence - precisions @ means**2 / 2)
+
+
+def outer_error(posterior, rng, size=2000):
+    """Laplace over the scales, less bridge sampling between a long chain and its Gaussian fit."""
+    states = list(islice(posterior.chain(rng), 200, 200 + 2 * size))
+    first, second = np.array([state.s for state in states[:size]]), states[size:]
+    spread = (np.cov(first.T) + posterior.root @ posterior.root.T) / 2
+    gaussian = stats.multivariate_normal(first.mean(axis=0), spread)
+    fresh = [posterior.marginal.at(s, posterior.peak.mode) for s in gaussian.rvs(size, rng)]
+    own, other = (
+        np.array([t.log_density for t in run]) - gaussian.logpdf([t.s for t in run])
+        for run in (second, fresh)
+    )
+    estimate = np.median(own)
+    for _ in range(100):
+        above = logsumexp(other - np.logaddexp(other, estimate))
+        estimate = above - logsumexp(-np.logaddexp(own, estimate))
+    return posterior.log_evidence - estimate
+
+
+def evidence():
+    """For the most probable model of one sample from each of ten truths."""
+    rng, names = np.random.default_rng(0), [*SMOOTH[::2], "claw", "smooth comb"]
+    for n in (200, 5000):
+        errors = []
+        for name in [*names, "Cauchy", "uniform", "steps"]:
+            (sample,) = samples(name, truths()[name], n, 1)
+            models = ba.AdaptiveDensity().fit(sample.points).posterior_.models
+            posterior = max(models, key=lambda model: model.probability).posterior.inner
+            try:
+                inner = inner_error(posterior, rng)
+            except ba.UnreliableError:
+                inner = np.nan
+            errors.append([inner, outer_error(posterior, rng)])
+            print(f"  {name:24}{np.round(errors[-1], 2)}", flush=True)
+        size = np.sqrt(np.nanmean(np.square(errors), axis=0)).round(2)
+        print(f"n = {n}: root mean square error over spline and scales {size}")
+
+
+def held_out(*files):
+    """Ten-fold log likelihood per point, ours less logspline's."""
+    for file in files:
+        x = ba.read_column(*file.split(":")).values
+        folds, gains = np.random.default_rng(1).permutation(len(x)) % 10, np.empty(len(x))
+        for k, theirs in enumerate(r_logspline([x[folds != k] for k in range(10)])):
+            ours, test = ba.AdaptiveDensity().fit(x[folds != k]), x[folds == k]
+            gains[folds == k] = ours.logpdf(test) - theirs.logpdf(test)
+        print(f"{file}: n = {len(x)}, {gains.mean():+.4f}, standard error {stats.sem(gains):.4f}")
+
+
+if __name__ == "__main__":
+    commands = {f.__name__: f for f in (accuracy, coverage, speed, evidence, held_out)}
+    if len(sys.argv) < 2 or sys.argv[1].replace("-", "_") not in commands:
+        sys.exit(__doc__)
+    commands[sys.argv[1].replace("-", "_")](*sys.argv[2:])

@@ -1,0 +1,65 @@
+"""The Marron-Wand truths, the peers and the study that compares them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesadapt as ba
+from bayesadapt.context import Context
+from bayesadapt.estimator.marron_wand import NAMES
+from bayesadapt.problems.densities import joint_rule
+from bayesadapt.report.estimators import RatioToBest
+
+
+@pytest.mark.parametrize("number", range(1, len(NAMES) + 1))
+def test_marron_wand_weights_sum_to_one_and_the_mass_lies_within_three(number):
+    truth = ba.MarronWand(number)
+    assert sum(truth.mixture.weights) == pytest.approx(1)
+    x, weights = joint_rule(truth)
+    assert weights @ (truth.pdf(x) * (np.abs(x) < 3)) > 0.98
+
+
+@pytest.mark.parametrize("peer", [ba.GaussianKDE, ba.SheatherJonesKDE, ba.RLogspline, ba.Adaptive])
+@pytest.mark.parametrize("known", [False, True])
+def test_each_procedure_gives_a_density_on_the_support_that_it_is_told(peer, known):
+    truth, procedure = ba.ScipyTruth("expon"), peer(known_support=known)
+    try:
+        getattr(procedure, "check", lambda *_: None)(truth, 500)
+    except ValueError as error:
+        pytest.skip(str(error))
+    sample = truth.draw(500, 0)
+    estimate = procedure.fit(sample, Context(sample, truth=truth if known else None)).estimate
+    x, weights = joint_rule(estimate)
+    assert weights @ estimate.pdf(x) == pytest.approx(1, abs=2e-3)
+    assert (estimate.pdf(-1e-3) == 0) == known
+
+
+def test_the_tabulated_kernel_estimate_is_scipys():
+    sample, x = ba.MarronWand(6).draw(300, 0), np.linspace(-2, 2, 41)
+    estimate = ba.GaussianKDE().fit(sample, Context(sample)).estimate
+    assert estimate.pdf(x) == pytest.approx(stats.gaussian_kde(sample.points)(x), rel=1e-3)
+
+
+def test_bic_finds_two_separated_components():
+    sample = ba.MarronWand(7).draw(300, 0)
+    estimate = ba.GaussianMixtureBIC().fit(sample, Context(sample)).estimate
+    assert sorted(estimate.means) == pytest.approx([-1.5, 1.5], abs=4 * 0.5 / np.sqrt(150))
+
+
+def test_a_study_compares_with_the_best_peer(tmp_path):
+    procedures = {"adaptive": ba.Adaptive(), "kernel": ba.GaussianKDE()}
+    study = ba.Study(
+        n=[1000],
+        replicates=3,
+        truths={"outlier": ba.MarronWand(5)},
+        procedures=procedures,
+        losses=["hellinger"],
+    )
+    results, figure = ba.run(study, tmp_path, jobs=1), RatioToBest()
+    table = figure.table(results)
+    means = results.hellinger.mean("replicate").squeeze()
+    assert table.ratio.item() == pytest.approx(means[0].item() / means[1].item())
+    assert table.high.item() < 1
+    assert [label.get_text() for label in figure.draw(table).axes[0].get_yticklabels()] == [
+        "outlier"
+    ]
