@@ -20,8 +20,8 @@ GAP_LIMIT = 5.0
 ERROR_LIMIT = 1.0
 R_HAT_LIMIT = 1.05
 _PILOT_SWEEPS = 512
-_SEGMENTS = 8
-_BLOCKS = 16
+_SEGMENTS = 16
+_BLOCKS = 48
 
 
 def bennett(up: np.ndarray, down: np.ndarray) -> float:
@@ -39,18 +39,28 @@ def _jackknife_error(estimates: list[float]) -> float:
 
 
 def _evidence(up: np.ndarray, down: np.ndarray, log_weights: np.ndarray) -> tuple[float, float]:
-    """The estimate and its error, from arrays (chain, step) and (chain, draw)."""
+    """The estimate and its error, from arrays (chain, segment) and (chain, draw)."""
 
     def estimate(kept: np.ndarray) -> float:
         return bennett(up[kept].sum(axis=1), down[kept].sum(axis=1)) + _log_mean(log_weights[kept])
 
     chains = np.arange(len(up))
     error = _jackknife_error([estimate(np.delete(chains, i)) for i in chains])
-    # A few chains can agree by luck. Their segments give a steadier variance, which misses only
-    # the slowest correlations.
-    segments = np.array([up, down]).reshape(2, len(up), _SEGMENTS, -1).sum(axis=3)
+    # A few chains can agree by luck. Quarters of their runs give a steadier variance, which
+    # misses only the slowest correlations.
+    segments = np.array([up, down]).reshape(2, len(up), 4, -1).sum(axis=3)
     floor = np.sqrt(segments.var(axis=1, ddof=1).sum() / (4 * len(up)))
     return estimate(chains), max(error, float(floor))
+
+
+def _respaced(knots: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, float]:
+    """Knots that crowd where the runs fell behind, and the factor that this puts on the gap.
+
+    That is mostly one short stretch, where the data begin to ask for more atoms and a smaller σ.
+    """
+    shares = 0.8 * np.sqrt(losses) / np.sqrt(losses).sum() + 0.2 / _SEGMENTS
+    moved = np.interp(np.linspace(0, 1, _SEGMENTS + 1), np.append(0, np.cumsum(shares)), knots)
+    return moved, float(np.average(1 / (_SEGMENTS * shares), weights=losses))
 
 
 def _log_mean(log_weights: np.ndarray) -> float:
@@ -108,19 +118,21 @@ class Annealing:
         if not isinstance(target, Chain):
             raise ValueError("annealing is the engine of Dirichlet mixtures; leave 'engine' out.")
         tolerance = self.tolerance or np.clip(0.03 * (target.target.n / 10) ** (1 / 3), 0.03, 0.4)
-        sweeps = min(_PILOT_SWEEPS, self.max_sweeps)
-        result = self._attempt(target, sweeps, rng)
+        # Equal steps in log(βn) would suit a regular model; mixing slows as β grows.
+        sweeps, knots = min(_PILOT_SWEEPS, self.max_sweeps), np.linspace(0, 1, _SEGMENTS + 1) ** 0.7
+        result, losses = self._attempt(target, knots, sweeps, rng)
         while sweeps < self.max_sweeps:
-            shortfall = max((result.log_evidence_se / tolerance) ** 2, 2 * result.gap / GAP_LIMIT)
-            hopeless = result.gap * sweeps > 2 * GAP_LIMIT * self.max_sweeps
-            if hopeless or (
-                not result.diagnostics.problem and result.log_evidence_se < 1.4 * tolerance
-            ):
+            done = not result.diagnostics.problem and result.log_evidence_se < 1.4 * tolerance
+            knots, saving = _respaced(knots, losses)
+            if done or saving * result.gap * sweeps > 2 * GAP_LIMIT * self.max_sweeps:
                 break
-            if result.gap > GAP_LIMIT:  # the error of runs that do not overlap says little
-                shortfall = result.gap / min(2 * self.chains * tolerance**2, GAP_LIMIT / 2)
-            sweeps = int(min(self.max_sweeps, sweeps * max(2, 1.2 * shortfall)))
-            result = self._attempt(target.suited_to(result.draws), sweeps, rng)
+            if result.gap > GAP_LIMIT:  # runs that do not overlap are a poor guide
+                wanted = min(2 * self.chains * tolerance**2, GAP_LIMIT / 2)
+                growth = min(8, saving * result.gap / wanted)
+            else:
+                growth = saving * (result.log_evidence_se / tolerance) ** 2
+            sweeps = int(min(self.max_sweeps, sweeps * max(1.5, 1.2 * growth)))
+            result, losses = self._attempt(target.suited_to(result.draws), knots, sweeps, rng)
         error = result.log_evidence_se
         if self.tolerance and error > 2 * self.tolerance and not result.diagnostics.problem:
             problem = (
@@ -130,19 +142,26 @@ class Annealing:
             return replace(result, diagnostics=replace(result.diagnostics, problem=problem))
         return result
 
-    def _attempt(self, chain: Chain, sweeps: int, rng: np.random.Generator) -> MixturePosterior:
-        # Equal steps in log(βn) would suit a regular model; mixing slows as β grows.
-        levels = np.linspace(0, 1, sweeps // _SEGMENTS * _SEGMENTS + 1) ** 0.7
+    def _attempt(
+        self, chain: Chain, knots: np.ndarray, sweeps: int, rng: np.random.Generator
+    ) -> tuple[MixturePosterior, np.ndarray]:
+        """The posterior, and each segment's part in the gap. Segments get equally many sweeps."""
+        places = np.linspace(0, _SEGMENTS, sweeps // _SEGMENTS * _SEGMENTS + 1)
+        levels = np.interp(places, np.arange(_SEGMENTS + 1), knots)
         powers = np.expm1(levels * np.log1p(10 * chain.target.n))
         powers /= powers[-1]
         ups = [chain.run(chain.prior_state(rng), powers[:-1], rng) for _ in range(self.chains)]
         up = np.diff(powers) * [trace.log_likelihood for _, trace in ups]
-        states, trace, draws, log_weights = self._sample(chain, [s for s, _ in ups], sweeps, rng)
+        states = [chain.run(state, np.ones(sweeps // 8), rng)[0] for state, _ in ups]
         downs = [chain.run(state, powers[:0:-1], rng)[1] for state in states]
         down = np.diff(powers) * [trace.log_likelihood[::-1] for trace in downs]
-
-        log_evidence, error = _evidence(up, down, log_weights)
+        up, down = np.reshape([up, down], (2, self.chains, _SEGMENTS, -1)).sum(axis=3)
         gap = float((down - up).sum() / self.chains)
+
+        # A pilot is rarely final, and a run with a wide gap never is: neither is worth prolonging.
+        blocks = 1 if gap > GAP_LIMIT else _BLOCKS if sweeps > _PILOT_SWEEPS else 2
+        states, trace, draws, log_weights = self._sample(chain, states, sweeps // 8, blocks, rng)
+        log_evidence, error = _evidence(up, down, log_weights)
         r_hat = float(montecarlo.r_hat(_watched(trace)).max())
         kept = montecarlo.effective_size(draws.weights) / len(draws)
         size = kept * min(len(draws), montecarlo.chain_effective_size(_watched(trace)).min())
@@ -150,7 +169,7 @@ class Annealing:
             "annealing", float(size), r_hat, _problem(gap, error, r_hat, kept, trace)
         )
         trace.sigma.flags.writeable = False
-        return MixturePosterior(
+        posterior = MixturePosterior(
             log_evidence - chain.log_total_factor,
             error,
             diagnostics,
@@ -161,16 +180,17 @@ class Annealing:
             chain,
             states,
         )
+        # Near equilibrium a segment's variance, in either direction, equals its gap.
+        variances = up.var(axis=0, ddof=1) + down.var(axis=0, ddof=1)
+        return posterior, (down - up).mean(axis=0).clip(min=0) / 2 + variances / 4
 
     def _sample(
-        self, chain: Chain, states: list[State], sweeps: int, rng: np.random.Generator
+        self, chain: Chain, states: list[State], sweeps: int, most: int, rng: np.random.Generator
     ) -> tuple[list[State], Trace, MixtureDraws, np.ndarray]:
-        """Sample in blocks until the chains agree; keep draws evenly from all blocks."""
+        """Sample in blocks of sweeps until the chains agree; keep draws evenly from all blocks."""
         each = -(-self.draws // self.chains)
-        spacing, blocks = max(4, sweeps // (4 * each)), []
-        states = [chain.run(state, np.ones(sweeps // 16), rng)[0] for state in states]
-        # The pilot is cheap to repeat and rarely final, so it is not worth prolonging.
-        for _ in range(_BLOCKS if sweeps > _PILOT_SWEEPS else 2):
+        spacing, blocks = max(4, sweeps // each), []
+        for _ in range(most):
             blocks.append([chain.sample(state, each, spacing, rng) for state in states])
             states = [run[0] for run in blocks[-1]]
             trace = Trace(

@@ -285,7 +285,9 @@ def _trajectory(space: Space, size: int, angle: float, power: float, rng: Random
     target, table, work, atoms = space
     data, sigma = power * target.n, _sigma(target, angle)
     rate, wall = data + target.mass + ANCHOR, _WALL * (data + 1) / (data + 30)
-    steps = 2 + int(rng.random() * (3 + (rng.random() < 0.3) * 0.2 * np.sqrt(data)))
+    # Paths are longer where steps are cheap: with few atoms, or when few steps cross anyway.
+    longest = np.sqrt(data) * min(1.0, 250 / size**2 + 20 / np.sqrt(data + 1))
+    steps = 2 + int(rng.random() * (3 + (rng.random() < 0.3) * longest))
     step, moving = _STEP * rng.uniform(0.5, 1.3), 0
     for j in range(size):
         if rng.random() < (1 + wall / (rate * atoms[0, j])) ** -3:

@@ -1,0 +1,157 @@
+"""Figures for the two cases of Dirichlet mixtures."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+
+from bayesadapt import plotting
+from bayesadapt.mixtures.cases import RatioWeights
+from bayesadapt.report.lines import Frame, draw_panel, footnote
+from bayesadapt.settings import component, suggest
+from bayesadapt.study import analysis
+from bayesadapt.study.models import model_table
+from bayesadapt.study.reweighting import reweight
+
+_WORST = "worst of all truths"
+_ALONE = 1e15  # a log ratio that no evidence overturns
+_FACTORS = (0.0, 1.1, 1.25, 1.5, 2.0, 4.0)
+_SHADES = ("#ffffff", "#fee8c8", "#fdbb84", "#ef6548", "#b30000", "#5c0000")
+_GUIDES = (
+    (r"$n^{1/5}\log n$: top of both ranges", RatioWeights(1, 0.2, 1)),
+    (r"$\log n$: foot of the proved range", RatioWeights(1, 0, 1)),
+    (r"$-\log n$: foot of the conjectured range", RatioWeights(-1, 0, 1)),
+)
+
+
+def _both_cases(results: xr.Dataset, procedure: str | None) -> tuple[str, pd.DataFrame]:
+    """A procedure that fitted both cases, and its model rows."""
+    table = model_table(results)
+    cases = table.get("index_supersmooth", pd.Series(np.nan, table.index))
+    counts = cases.groupby(table.procedure, observed=True).nunique()
+    names = counts.index[counts == 2].tolist()
+    procedure = procedure or next(iter(names), "")
+    if procedure not in names:
+        raise ValueError(
+            f"the figure needs a procedure on both cases of the family 'mixture-cases'. "
+            f"{suggest(procedure, names)}"
+        )
+    return procedure, table[table.procedure == procedure]
+
+
+@component
+class CaseBayesFactor:
+    """The mean log Bayes factor of case ss to case s against n, for each truth.
+
+    Parameters
+    ----------
+    procedure
+        Whose evidences to use; by default the first that fits both cases.
+    """
+
+    procedure: str | None = None
+
+    def table(self, results: xr.Dataset) -> pd.DataFrame:
+        _, rows = _both_cases(results, self.procedure)
+        rows = rows.assign(sound=rows.log_evidence.where(rows.unreliable == 0))
+        cases = rows.pivot(
+            index=["truth", "n", "replicate"], columns="index_supersmooth", values="sound"
+        )
+        fits = (cases[1] - cases[0]).groupby(["truth", "n"], observed=True)
+        mean, count = fits.mean(), fits.count()
+        half = analysis.t_quantile(0.95, count - 1) * fits.sem()
+        columns = {"y": mean, "low": mean - half, "high": mean + half}
+        table = pd.DataFrame(columns | {"left_out": fits.size() - count}).rename_axis(["line", "x"])
+        return table.reset_index().astype({"line": str})
+
+    def draw(self, table: pd.DataFrame) -> Figure:
+        with plotting.style():
+            figure, (ax,) = plotting.panels(1)
+            frame = Frame(r"$\log(m_{ss}/m_s)$", level=0.0)
+            handles = draw_panel(table, ax, frame, list(table.line.unique()))
+            ax.set_yscale("symlog", linthresh=1, linscale=0.5)
+            ax.legend(handles=handles, fontsize=7, loc="lower left")
+            figure.supxlabel(footnote(table), fontsize=7, color="#555555")
+        return figure
+
+
+@component
+class RatioMap:
+    r"""For which weight ratios the average does as well as the better of its two priors alone.
+
+    The colour is the mean contraction radius under :math:`\log(\lambda_{ss}/\lambda_s)`, divided
+    by the smaller of the two priors' own.
+
+    Parameters
+    ----------
+    procedure
+        Whose fits to reweight; by default the first that fits both cases.
+    """
+
+    procedure: str | None = None
+
+    def table(self, results: xr.Dataset) -> pd.DataFrame:
+        base, _ = _both_cases(results, self.procedure)
+        sizes = [float(f"{size:.3g}") for size in np.logspace(0, 4, 17)]
+        ratios = {f" {r:g}": r for r in [-_ALONE, *(-np.flip(sizes)), 0.0, *sizes, _ALONE]}
+        schemes = {name: RatioWeights(ratio, 0, 0) for name, ratio in ratios.items()}
+        more = reweight(
+            analysis.select(analysis.whole(results), procedures=[base]), schemes, base=base
+        )
+        table = analysis.summarise(more.sel(procedure=list(ratios)), "contraction")
+        table["log_ratio"] = table.procedure.map(ratios)
+        alone = table.log_ratio.abs() == _ALONE
+        best = table["mean"].where(alone).groupby([table.truth, table.n]).transform("min")
+        table = table.assign(factor=table["mean"] / best, left_out=table.unreliable + table.failed)
+        table = table.loc[~alone, ["truth", "n", "log_ratio", "factor", "left_out"]]
+        if table.truth.nunique() == 1:
+            return table
+        worst = table.groupby(["n", "log_ratio"]).agg({"factor": "max", "left_out": "sum"})
+        return pd.concat([table, worst.reset_index().assign(truth=_WORST)], ignore_index=True)
+
+    def draw(self, table: pd.DataFrame) -> Figure:
+        with plotting.style():
+            names = list(table.truth.unique())
+            figure, axes = plotting.panels(len(names), sharey=True)
+            for name, ax in zip(names, axes, strict=True):
+                _draw_map(table[table.truth == name], ax)
+                ax.set(title=plotting.text(name), xlabel="sample size $n$")
+            for ax in axes[::3]:
+                ax.set_ylabel(r"$\log(\lambda_{ss}/\lambda_s)$")
+            bar = figure.colorbar(axes[0].collections[0], ax=list(axes), shrink=0.6, format="%g")
+            bar.set_ticks(_FACTORS[1:])
+            bar.set_label("contraction radius / that of the better prior alone")
+            figure.legend(
+                handles=axes[0].lines, loc="outside upper center", ncols=min(3, len(names))
+            )
+            if table.left_out.any():
+                note = "Unreliable and failed fits are left out; grey cells have no other."
+                figure.supxlabel(note, fontsize=7, color="#555555")
+        return figure
+
+
+def _draw_map(rows: pd.DataFrame, ax: Axes) -> None:
+    grid = rows.pivot(index="log_ratio", columns="n", values="factor")
+    ratios, logs = np.arcsinh(grid.index.to_numpy(float)), np.log(grid.columns.to_numpy(float))
+    heights, sizes = np.sinh(_edges(ratios)), np.exp(_edges(logs))
+    shades = ListedColormap(_SHADES).with_extremes(bad="#bbbbbb")
+    ax.pcolormesh(sizes, heights, grid, cmap=shades, norm=BoundaryNorm(_FACTORS, 6, extend="max"))
+    n = np.geomspace(max(sizes[0], 1), sizes[-1])
+    for i, (label, weights) in enumerate(_GUIDES):
+        guide = [weights.log_ratio(size) for size in n]
+        ax.plot(n, guide, color=plotting.COLOURS[0], linestyle=plotting.DASHES[i], label=label)
+    ax.set_xscale("log")
+    ax.set_yscale("symlog", linthresh=1, linscale=0.5)
+    ax.set(xlim=sizes[[0, -1]], ylim=heights[[0, -1]])
+    ax.minorticks_off()
+    ax.grid(False)
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    """Boundaries halfway between sorted centres."""
+    halves = np.diff(centres) / 2 if len(centres) > 1 else np.ones(1)
+    return np.concatenate(
+        [centres[:1] - halves[0], centres + np.append(halves, halves[-1])[: len(centres)]]
+    )

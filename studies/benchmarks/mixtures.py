@@ -1,0 +1,89 @@
+"""Speed and accuracy of Dirichlet mixtures: python studies/benchmarks/mixtures.py [PART ...].
+
+The parts are exact, draws and repeats. Times are CPU seconds, without compilation.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+import bayesadapt as ba
+from bayesadapt.numerics.montecarlo import chain_effective_size
+
+
+def timed(model, x, seed):
+    start = time.process_time()
+    try:
+        posterior = model.posterior(x, rng=seed)
+    except ba.UnreliableError as error:
+        print("  unreliable:", error)
+        posterior = error.posterior
+    return posterior, time.process_time() - start
+
+
+def exact():
+    """Errors against the sum over partitions, in reported standard errors."""
+    scores, errors = [], []
+    for n in range(1, 10):
+        for truth in (ba.NormalMixture(), ba.RippledNormal()):
+            x = truth.draw(n, n).points
+            for case in ba.MixtureCases().candidates(n):
+                posterior, _ = timed(case.model, x, len(scores))
+                errors.append(posterior.log_evidence_se)
+                miss = posterior.log_evidence - ba.partition_log_evidence(case.model, x)
+                scores.append(miss / errors[-1])
+    print(
+        f"exact: {len(scores)} fits, z mean {np.mean(scores):.2f}, sd {np.std(scores):.2f}, "
+        f"largest {np.abs(scores).max():.2f}; largest standard error {max(errors):.3f}"
+    )
+
+
+def draws():
+    """Effective draws of σ per second: of the chains alone, and of a fit with its evidence."""
+    truths = {
+        "three normals": ba.NormalMixture(),
+        "exp(sin 2πx + 0.5 cos 6πx)": ba.DensityTruth(
+            lambda x: np.exp(np.sin(2 * np.pi * x) + 0.5 * np.cos(6 * np.pi * x))
+        ),
+    }
+    rng = np.random.default_rng(0)
+    for name, truth in truths.items():
+        for n in (1_000, 10_000):
+            x = truth.draw(n, 0).points
+            x, model = (x - x.mean()) / x.std(), ba.DirichletMixture(sigma=ba.ScalePrior(0.05, 1))
+            posterior, whole = timed(model, x, 0)
+            start = time.process_time()
+            chain, warm_up = model.chain(x), np.linspace(0, 1, 500) ** 4
+            states = [chain.run(chain.prior_state(rng), warm_up, rng)[0] for _ in range(4)]
+            sigma = np.array([chain.run(s, np.ones(5000), rng)[1].sigma for s in states])
+            alone = chain_effective_size(sigma) / (time.process_time() - start)
+            print(
+                f"draws: {name}, n = {n:,}: {alone:.0f}/s with binning and warm-up; "
+                f"{chain_effective_size(posterior.sigma_trace) / whole:.0f}/s with the evidence; "
+                f"σ = {sigma.mean():.3f}"
+            )
+
+
+def repeats():
+    """Two independent runs of each case on the same data."""
+    for n in (10**3, 10**4, 10**5, 10**6):
+        for truth in (ba.NormalMixture(), ba.RippledNormal()):
+            sample, seconds, scores = truth.draw(n, 0), np.zeros(2), []
+            for case in ba.MixtureCases().candidates(n):
+                (a, b), times = zip(*(timed(case.model, sample, s) for s in (1, 2)), strict=True)
+                error = np.hypot(a.log_evidence_se, b.log_evidence_se)
+                scores.append(f"{(a.log_evidence - b.log_evidence) / error:+.2f} (of {error:.2f})")
+                seconds += times
+            print(
+                f"repeats: {type(truth).__name__}, n = {n:,}: z of ss and s {', '.join(scores)}; "
+                f"both evidences in {seconds[0]:.1f} and {seconds[1]:.1f} s",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    ba.DirichletMixture(sigma=0.5).posterior([0.0], rng=0)
+    parts = {"exact": exact, "draws": draws, "repeats": repeats}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
