@@ -8,4 +8,8 @@ EXPORTS: dict[str, str | None] = {
     "priors:HuangPrior": "prior:huang",
     "quadrature.engine:Quadrature": "engine:quadrature",
     "mcmc.engine:MCMC": "engine:mcmc",
+    "fda:density_draws": None,
+    "fda:log_density_draws": None,
+    "fda:to_skfda": None,
+    "fda:from_skfda": None,
 }

@@ -32,6 +32,7 @@ class Expansion:
 
     @classmethod
     def at(cls, target: Target, eta: np.ndarray) -> "Expansion":
+        target = target.resolving(eta[:, None], 1e-3)
         eta = eta - np.log(target.masses(eta).sum() / target.n)
         masses = target.masses(eta)
         factor = banded.factorise(target.precision(masses, np.zeros(len(eta))))
@@ -68,6 +69,8 @@ class Expansion:
 def free_expansion(target: Target) -> Expansion | None:
     """The expansion about the maximum likelihood estimate, if there is one."""
     peak = free_peak(target)
+    while peak and (finer := target.resolving(peak.eta[:, None], 1e-3)) is not target:
+        target, peak = finer, free_peak(finer, peak.eta)
     return None if peak is None else Expansion.at(target, peak.eta)
 
 

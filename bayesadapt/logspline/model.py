@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from bayesadapt.logspline import bounds
+from bayesadapt.logspline import bounds, fda
 from bayesadapt.logspline.posterior import SplinePosterior
 from bayesadapt.logspline.priors import FlatPrior, Prior
 from bayesadapt.logspline.quadrature.engine import Quadrature
@@ -59,6 +59,15 @@ class LogSpline:
                 f"dimension {self.dimension:,} would not fit in memory (the limit is "
                 f"{MAX_DIMENSION:,}). Use a smaller n or a smoother model."
             )
+
+    @classmethod
+    def from_basis(cls, basis: Any, prior: Prior | str = "flat") -> "LogSpline":
+        """The model on a scikit-fda ``BSplineBasis``."""
+        return cls(fda.from_skfda(basis).dimension, basis.order, build("prior", prior))
+
+    def to_basis(self) -> Any:
+        """The splines as a scikit-fda ``BSplineBasis``."""
+        return fda.to_skfda(self.basis)
 
     @property
     def basis(self) -> Basis:

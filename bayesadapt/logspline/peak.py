@@ -111,7 +111,8 @@ def centre(target: Target, strength: float = 1.0) -> Peak:
     With strength 1 it is a typical point of the posterior. As the strength tends to zero it
     tends to the constrained maximum, whose log likelihood it misses by under 2J · strength.
     """
-    peaks = list(central_path(target, target.region.reach, strength))
+    bounds = np.maximum(target.region.bounds, 1e-3 * target.region.spacings)  # never empty
+    peaks = list(central_path(target, bounds, strength))
     if not peaks:
         raise UnreliableError("the search for the posterior's centre failed on rounding error.")
     return peaks[-1]

@@ -1,10 +1,12 @@
 """A log-spline posterior and its draws, as densities."""
 
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesadapt.logspline import fda
 from bayesadapt.logspline.target import Solution, Target, integrals
 from bayesadapt.numerics import bsplines, legendre
 from bayesadapt.numerics.bsplines import Basis
@@ -146,3 +148,11 @@ class SplinePosterior:
         """Fresh, equally weighted densities."""
         theta = np.ascontiguousarray(self.sample(size, rng).T)
         return SplineDraws(self.target, theta, np.full(size, 1 / size))
+
+    def to_fdatabasis(self, size: int, rng: Seed = None) -> Any:
+        """Draws of the log density, as a scikit-fda ``FDataBasis``."""
+        return fda.log_density_draws(self, size, rng)
+
+    def to_fdatagrid(self, grid: ArrayLike, size: int, rng: Seed = None) -> Any:
+        """Draws of the density on a grid, as a scikit-fda ``FDataGrid``."""
+        return fda.density_draws(self, grid, size, rng)

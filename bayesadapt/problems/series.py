@@ -1,13 +1,15 @@
 """A truth whose smoothness is exactly β at every scale."""
 
 from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from bayesadapt.problems.table import Table
 from bayesadapt.problems.truths import POINTS_UP_TO, PointLimit, TabulatedTruth
 from bayesadapt.protocols import MAX_N
-from bayesadapt.settings import NonNegative, Positive, component
+from bayesadapt.settings import Count, NonNegative, Positive, component
 
 
 @component
@@ -27,13 +29,21 @@ class HolderSeries(TabulatedTruth):
         β.
     amplitude
         a; zero gives the uniform density.
+    gap
+        Leave out the frequencies from the first of these two up to the second. The truth then
+        looks smoother than it is until n is large: it is not self-similar.
     points_up_to
         Larger samples are held as counts.
     """
 
     smoothness: Positive = 1.0
     amplitude: NonNegative = 1.0
+    gap: Annotated[tuple[Count, ...], Field(min_length=2, max_length=2)] = (1, 1)
     points_up_to: PointLimit = POINTS_UP_TO
+
+    def __post_init__(self) -> None:
+        if self.gap[0] > self.gap[1]:
+            raise ValueError(f"gap is {list(self.gap)}; give the lower frequency first.")
 
     @property
     def max_n(self) -> int:  # type: ignore[override]
@@ -41,7 +51,7 @@ class HolderSeries(TabulatedTruth):
         return int(min(MAX_N, (_cut_off(self.smoothness) / 4) ** min(2 * self.smoothness + 1, 3)))
 
     def tabulate(self) -> Table:
-        log_density = self.amplitude * _series(self.smoothness)
+        log_density = self.amplitude * _series(self.smoothness, self.gap)
         return Table.from_grid(np.exp(log_density - log_density.max()))
 
 
@@ -50,9 +60,10 @@ def _cut_off(smoothness: float) -> int:
 
 
 @lru_cache(maxsize=2)
-def _series(smoothness: float) -> np.ndarray:
+def _series(smoothness: float, gap: tuple[int, ...]) -> np.ndarray:
     """The series with a = 1 on an even grid from 0 to 1, four points to the shortest wave."""
     k = np.arange(1.0, _cut_off(smoothness) + 1)
     spectrum = np.append(0, k ** (-smoothness - 0.5) * np.exp(1j * k * np.log(k)))
+    spectrum[gap[0] : gap[1]] = 0
     values = np.fft.irfft(spectrum / 2, 4 * len(k), norm="forward")
     return np.append(values, values[0])

@@ -7,6 +7,7 @@ EXPORTS: dict[str, str | None] = {
     "figures:ModelProbabilities": "figure:models",
     "figures:Curve": "figure:curve",
     "figures:Comparison": "figure:comparison",
+    "powers:Powers": "figure:powers",
     "axes:plot_rates": None,
     "axes:plot_ratio": None,
     "axes:plot_worst_case": None,

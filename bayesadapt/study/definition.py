@@ -215,7 +215,7 @@ class Study:
                     self._check_pair(truth.value, procedure.value, limit)
 
     def _check_pair(self, truth: Any, procedure: Any, points_up_to: int) -> None:
-        task = getattr(procedure, "task", None if hasattr(procedure, "check") else "density")
+        task = task_of(procedure)
         if task not in (self.task, None):
             raise ValueError(f"it solves {task} problems, not {self.task} ones.")
         if getattr(procedure, "needs_points", False) and self.plan.n[-1] > points_up_to:

@@ -29,7 +29,7 @@ def bridge(at_draws: np.ndarray, at_reference: np.ndarray) -> tuple[float, float
     (chain, draw), and at independent draws from the reference.
     """
     middle = float(np.median(at_draws))
-    at_draws, at_reference = at_draws - middle, at_reference - middle
+    at_draws, at_reference = (at_draws - middle).clip(-1e6, 1e6), at_reference - middle
     odds = np.log(min(chain_effective_size(at_draws), at_draws.size) / len(at_reference))
 
     def terms(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:

@@ -78,17 +78,20 @@ def _sweeps(
     """Advance one chain. A state is η followed by the level; ``travel`` sums the steps' sizes."""
     eta, spacing, count = state[:-1], region.spacings[-1], len(nodes.weights)
     boxed, total_nodes = region.rows.shape[1] == 1, len(nodes.shape) * count
-    masses, shape, growth = np.empty(total_nodes), np.empty(total_nodes), np.empty(total_nodes)
+    logs, values = np.empty(total_nodes), np.empty(total_nodes)
+    shape, growth, scales = np.empty(total_nodes), np.empty(total_nodes), np.empty(total_nodes)
+    for i in range(total_nodes):
+        scales[i] = n * nodes.weights[i % count]
     for sweep in range(len(out) * thinning):
-        _spline(nodes, eta, 0, masses)
-        total = 0.0
+        _spline(nodes, eta, 0, logs)
         for i in range(total_nodes):
-            masses[i] = n * nodes.weights[i % count] * exp(masses[i])
-            total += masses[i]
+            values[i] = exp(logs[i])
         # Gamma(n) = Gamma(n + 1) · U^(1/n), which does not underflow for small n.
-        shift = math.log(rng.standard_gamma(n + 1) / total) - rng.standard_exponential() / n
+        shift = math.log(rng.standard_gamma(n + 1) / dot(scales, values))
+        shift -= rng.standard_exponential() / n
         for i in range(total_nodes):
-            masses[i] *= exp(shift)
+            logs[i] += shift
+            values[i] = exp(logs[i])
         for j in range(len(eta)):
             eta[j] += shift
         level = state[-1] + shift if boxed else 0.0
@@ -99,6 +102,7 @@ def _sweeps(
             low, high, slope, curvature = _line(region, vector, start, eta, level)
             slope += dot(statistic[start:], vector)
             first, used = _spline(nodes, vector, start, shape)
+            near_logs, near_values = logs[first:], values[first:]
             # On a lattice, slice a staircase: each point owns a cell, entered at a random place.
             here = spacing * (rng.random() - 0.5)
             left = here - directions.widths[d] * rng.random()
@@ -112,13 +116,11 @@ def _sweeps(
                     break
                 if low <= t <= high:
                     for i in range(used):
-                        growth[i] = exp(t * shape[i]) - 1
-                    if (
-                        t * (slope - curvature * t / 2) - dot(masses[first:], growth[:used])
-                        > height
-                    ):
+                        growth[i] = exp(near_logs[i] + t * shape[i]) - near_values[i]
+                    if t * (slope - curvature * t / 2) - dot(scales, growth[:used]) > height:
                         for i in range(used):
-                            masses[first + i] += masses[first + i] * growth[i]
+                            near_logs[i] += t * shape[i]
+                            near_values[i] = exp(near_logs[i])
                         for j in range(len(vector)):
                             eta[start + j] += t * vector[j]
                         travel[d] += abs(t)

@@ -15,6 +15,7 @@ from bayesadapt.logspline.region import differences, pull_back
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics import banded, bsplines, truncated
 from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.protocols import UnreliableError
 
 
 class Sites(NamedTuple):
@@ -26,6 +27,8 @@ class Sites(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     spacings: np.ndarray
+    floors: np.ndarray
+    """The least variance that a site may give y_j."""
     precisions: np.ndarray
     slopes: np.ndarray
 
@@ -99,7 +102,9 @@ def _update_bounds(sites: Sites, means: np.ndarray, variances: np.ndarray, dampi
                     total, first = total + terms[i], first + i * terms[i]
                     second += i * i * terms[i]
                 mean = start + spacing * first / total
-                variance = spacing**2 * max(second / total - (first / total) ** 2, 0.02)
+                variance = max(
+                    spacing**2 * (second / total - (first / total) ** 2), sites.floors[j]
+                )
             else:
                 mean, variance = truncated.moments(
                     cavity, cavity_slope, low - spacing / 2, high + spacing / 2
@@ -155,7 +160,10 @@ class Guide:
         self.target, self.peak = target, centre(target)
         region, peak = target.region, self.peak
         z = differences(region.rows, peak.eta) - peak.level
-        cap = 50 / region.spacing**2 if region.spacing else np.inf
+        # Sharp sites make the propagation oscillate, so only points that the data press hard
+        # against a lattice's end get them.
+        pressed = np.abs(peak.push) * region.spacings > 8
+        floors = np.where(pressed, 1e-5, 0.02) * region.spacings**2 + 1e-300
         self.sites = Sites(
             peak.masses,
             peak.masses.copy(),
@@ -163,7 +171,8 @@ class Guide:
             -region.bounds - z,
             region.bounds - z,
             region.spacings,
-            np.minimum(peak.stiffness, cap),
+            floors,
+            np.minimum(peak.stiffness, 1 / floors),
             np.array(peak.push),
         )
         self._gradient = target.statistic - bsplines.gather(target.nodes, peak.masses)
@@ -171,12 +180,14 @@ class Guide:
         self._log_peak = target.exponent(peak.eta[:, None])[0] - region.precisions @ z**2 / 2
         self._level = 0.0
         self._propagate()
+        if not np.isfinite(self._y).all():
+            raise UnreliableError("the bounds press too hard for double precision; widen them.")
         if region.is_box:
-            for _ in range(3):
+            for attempt in range(6):  # fit the sites at about the mean level
                 self._levels, self._level_shares = self._profile()
-                middles = (self._levels[1:] + self._levels[:-1]) / 2
-                move = self._level_shares @ middles - self._level
-                if move**2 < 0.02 * (self._level_shares @ (middles - self._level) ** 2):
+                moves = (self._levels[1:] + self._levels[:-1]) / 2 - self._level
+                move = self._level_shares @ moves
+                if attempt == 5 or not move**2 > 0.1 * (self._level_shares @ moves**2):
                     break
                 self._level += move
                 self._propagate()
@@ -221,23 +232,32 @@ class Guide:
 
     def _profile(self) -> tuple[np.ndarray, np.ndarray]:
         """Cells of levels and their probabilities: the guide's law of the level, widened."""
-        sites, n = self.sites, self.target.n
-        follow = banded.solve_lower(self.factor, self._whitened_drift)
-        curvature = follow @ bsplines.gather(self.target.nodes, sites.node_precisions)
-        slope = sites.precisions @ self._y - sites.slopes.sum()
-        extent = self.target.region.bounds[0] + 9 / np.sqrt(n) + 15 / n
-        low, high = -extent - self.peak.level, extent - self.peak.level
-        for _ in range(12):
-            edges = np.linspace(low, high, 97)
-            moves = edges - self._level
-            profile = moves * (slope - curvature * moves / 2)
-            profile += _site_errors(sites, self._y, follow - 1, self._y_variances, moves)
-            kept = np.flatnonzero(~(profile < profile.max() - 40))
-            if len(kept) > 40:
-                break
-            low, high = edges[max(kept[0] - 1, 0)], edges[min(kept[-1] + 1, 96)]
-        heights = np.exp(0.5 * (profile - profile.max())) + 1e-4
-        shares = heights[1:] + heights[:-1]
+        n, follow = self.target.n, banded.solve_lower(self.factor, self._whitened_drift)
+        curvature = follow @ bsplines.gather(self.target.nodes, self.sites.node_precisions)
+        slope = self.sites.precisions @ self._y - self.sites.slopes.sum()
+
+        def descent(moves: np.ndarray) -> np.ndarray:
+            """The log law along moves that lead away from the current level."""
+            errors = _site_errors(self.sites, self._y, follow - 1, self._y_variances, moves)
+            steps = np.abs(np.diff(moves))
+            falls = -np.diff(moves * (slope - curvature * moves / 2) + errors) / steps
+            # This holds only nearby, but the true law is log-concave, and falls no faster than
+            # uⁿ towards low levels.
+            falls = np.fmax.accumulate(falls).clip(max=n if moves[-1] < 0 else np.inf)
+            return -np.append(0, np.cumsum(falls * steps))
+
+        sides = []
+        for sign in (-1, 1):
+            farthest = 2 * self.target.region.reach[0] + 9 / np.sqrt(n) + 20 / n
+            moves = sign * np.append(0, np.geomspace(0.3 * n**-0.5, farthest, 32))
+            profile = descent(moves)
+            moves = np.linspace(
+                0, moves[min((profile > profile.max() - 25).nonzero()[0][-1] + 1, 32)], 49
+            )
+            sides.append(np.array([self._level + moves, descent(moves)]))
+        edges, profile = np.hstack([sides[0][:, :0:-1], sides[1]])
+        heights = np.exp((profile - profile.max()) / 2) + 1e-4
+        shares = (heights[1:] + heights[:-1]) * np.diff(edges)
         return edges, shares / shares.sum()
 
     def draw_levels(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
