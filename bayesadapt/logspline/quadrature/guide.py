@@ -17,6 +17,9 @@ from bayesadapt.numerics import banded, bsplines, truncated
 from bayesadapt.numerics.compiled import exp, kernel
 from bayesadapt.protocols import UnreliableError
 
+_ROUNDING = 0.02
+"""More than double precision loses of a log density at n = 10^12."""
+
 
 class Sites(NamedTuple):
     """The sites, and the exact factors that they stand for."""
@@ -111,8 +114,9 @@ def _update_bounds(sites: Sites, means: np.ndarray, variances: np.ndarray, dampi
                 )
             precision = max(1 / variance - cavity, 0.0)
             slope = mean * (cavity + precision) - cavity_slope
-        sites.precisions[j] += damping * (precision - sites.precisions[j])
-        sites.slopes[j] += damping * (slope - sites.slopes[j])
+        share = damping if binds else 1.0  # a leftover site would misguide other levels
+        sites.precisions[j] += share * (precision - sites.precisions[j])
+        sites.slopes[j] += share * (slope - sites.slopes[j])
 
 
 @kernel
@@ -243,7 +247,8 @@ class Guide:
             falls = -np.diff(moves * (slope - curvature * moves / 2) + errors) / steps
             # This holds only nearby, but the true law is log-concave, and falls no faster than
             # uⁿ towards low levels.
-            falls = np.fmax.accumulate(falls).clip(max=n if moves[-1] < 0 else np.inf)
+            beyond_rounding = np.fmax.accumulate(falls - _ROUNDING / steps)
+            falls = np.fmax(falls, beyond_rounding).clip(max=n if moves[-1] < 0 else np.inf)
             return -np.append(0, np.cumsum(falls * steps))
 
         sides = []
@@ -261,10 +266,10 @@ class Guide:
         return edges, shares / shares.sum()
 
     def draw_levels(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Levels, two to a stratum, and their log proposal densities."""
+        """Rising levels, one to a stratum, and their log proposal densities."""
         if not self.target.region.is_box:
             return np.zeros(count), np.zeros(count)
-        u = (np.arange(count) // 2 + rng.random(count)) / (count // 2)
+        u = (np.arange(count) + rng.random(count)) / count
         levels = np.interp(u, np.append(0, np.cumsum(self._level_shares)), self._levels)
         cells = np.searchsorted(self._levels[1:-1], levels)
         return levels, np.log(self._level_shares / np.diff(self._levels))[cells]

@@ -96,6 +96,7 @@ def _filter(
     sites: Sites,
     rows: np.ndarray,
     factor: np.ndarray,
+    widen: float,
     whitened: np.ndarray,
     level: float,
     particles: int,
@@ -127,7 +128,7 @@ def _filter(
         root = factor[j, 0]
         exact = root * root - sites.precisions[j]
         # Weakly determined coefficients have heavier tails than the guide's: propose wider.
-        precision = max(exact * (1 - 0.3 / (1 + root * root)), 1e-6 * root * root)
+        precision = max(exact * (1 - widen / (1 + root * root)), 1e-6 * root * root)
         log_total += math.log(root / 2.5066282746310002)
         low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
         for p in range(particles):
@@ -177,7 +178,8 @@ class Islands:
         guide, target = self.guide, self.guide.target
         levels, log_densities = guide.draw_levels(count, rng)
         paths, log_evidences = np.empty((count, target.basis.dimension, keep)), -log_densities
-        fixed = (target.nodes, guide.sites, target.region.rows, guide.factor)
+        widen = 0.3 + 0.6 / (1 + target.n)
+        fixed = (target.nodes, guide.sites, target.region.rows, guide.factor, widen)
         for i, level in enumerate(levels):
             whitened = guide.whitened_mean(level)
             log_ratio = _filter(*fixed, whitened, level, self.particles, paths[i], rng)
@@ -206,9 +208,9 @@ def solve(
         if not np.isfinite(log_total):
             raise UnreliableError(f"the particle filter failed on rounding error. {_REMEDY}")
         effective = montecarlo.effective_size(weights)
-        variance = np.sum((weights[0::2] - weights[1::2]) ** 2)
-        if not target.region.is_box:
-            variance = count * weights.var(ddof=1)
+        variance = count * weights.var(ddof=1)
+        if target.region.is_box:  # neighbouring strata show the noise, and any wall between them
+            variance = np.sum(np.diff(weights, prepend=0, append=0) ** 2) / 2
         # A few islands that carry all the weight cannot tell how much was missed.
         collapsed = effective < 8 + count / 32
         error = np.std(log_evidences, ddof=1) if collapsed else np.sqrt(variance)
