@@ -1,0 +1,50 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import shutil
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("no browser: the browser tests need chromium on PATH")
+    api = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
+    with api.sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture(scope="session")
+def compute():
+    """Run a study in this process, which spares a test the start of a worker."""
+    from bayesadapt.study.block import run_block
+    from bayesadapt.study.manifest import manifest_of
+    from bayesadapt.study.results import Collector
+    from bayesadapt.study.runner import Scheduler
+
+    def run(study):
+        collector = Collector(manifest_of(study))
+        for block in Scheduler(study, collector.manifest["keys"]).blocks(collector.wanted):
+            collector.add(run_block(block), {})
+        return collector.dataset()
+
+    return run
