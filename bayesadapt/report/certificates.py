@@ -2,6 +2,7 @@
 
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from bayesadapt.report.figures import LineFigure
 from bayesadapt.report.lines import Frame
@@ -34,6 +35,13 @@ class CertifiedBounds(LineFigure):
 
     def frame(self, table: pd.DataFrame) -> Frame:
         return Frame("certified bound", "true excess risk", log_y=True)
+
+    def draw(self, table: pd.DataFrame) -> Figure:
+        figure = super().draw(table)
+        for ax in figure.axes:
+            if legend := ax.get_legend():
+                legend.set_loc("lower right")  # valid bounds leave this corner empty
+        return figure
 
     def _legend_meaning(self) -> str:
         return "A point for each n. Legend: certificates with a false claim, of those not vacuous."
