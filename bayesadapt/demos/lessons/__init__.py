@@ -1,0 +1,1 @@
+"""One module for each demo; each ends with its ``LESSON``."""

@@ -1,0 +1,128 @@
+"""Draws from four priors, with their entropy and the mass that they put near a truth."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesadapt.adaptation.conditions.entropy import entropy_bounds
+from bayesadapt.adaptation.conditions.mass import prior_mass
+from bayesadapt.adaptation.families import BySmoothness, NetsBySmoothness
+from bayesadapt.demos import tables
+from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power, power_ticks
+from bayesadapt.demos.lesson import Control, Lesson
+from bayesadapt.logspline.posterior import PiecewiseLogPolynomial
+from bayesadapt.logspline.priors import FlatPrior, GridPrior, SparsePrior
+from bayesadapt.nets.model import BracketNet
+from bayesadapt.nets.posterior import NetDraws
+from bayesadapt.nets.truths import Cusp
+from bayesadapt.numerics import chain
+from bayesadapt.plotting import COLOURS, series
+from bayesadapt.protocols import Candidate, Family
+from bayesadapt.settings import stream
+
+SIZES = tuple(10**k for k in range(2, 8))
+SMOOTHNESS, SHOWN = 1.0, 3
+TARGET = Cusp(smoothness=1.5, amplitude=1)
+"""A tent: Lipschitz, within the balls that the sparse and bracket priors cover."""
+FAMILIES: dict[str, Family] = {
+    "flat": BySmoothness((SMOOTHNESS,), FlatPrior()),
+    "grid": BySmoothness((SMOOTHNESS,), GridPrior()),
+    "sparse": BySmoothness((SMOOTHNESS,), SparsePrior((4,))),
+    "bracket": NetsBySmoothness((SMOOTHNESS,)),
+}
+
+
+def _candidate(prior: str, n: int) -> Candidate:
+    (candidate,) = FAMILIES[prior].candidates(n)
+    return candidate
+
+
+def log_draws(model: Any, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Log densities from a model's prior, one row for each draw."""
+    if isinstance(model, BracketNet):
+        lattice = model.lattice
+        trellis = lattice.trellis(np.zeros((lattice.cells, len(lattice.ends))))
+        # With no gains and equal costs, the law on paths is uniform for any n; a large one is fast.
+        uniform = trellis._replace(cost=np.full_like(trellis.cost, 1 / len(trellis.shape)))
+        states = chain.solve(uniform, 100, 1, 1).draw(size, rng)
+        return np.log(NetDraws(lattice, lattice.path_levels(states)).pdf(X))
+    thetas = model.prior.region(model.basis).draw(size, rng)
+    return np.array([PiecewiseLogPolynomial.from_spline(model.basis, t).logpdf(X) for t in thetas])
+
+
+def tabulate() -> pd.DataFrame:
+    """Entropy and minus log prior mass, each divided by nε²."""
+    rows = []
+    for prior in FAMILIES:
+        for n in SIZES:
+            model, rate = (candidate := _candidate(prior, n)).model, candidate.rate
+            mass = prior_mass(model, TARGET, rate, rng=stream("priors", prior, n))
+            values = np.array([entropy_bounds(model, rate).covering, -mass.value, mass.se])
+            rows.append((prior, n, *values / (n * rate**2)))
+    return pd.DataFrame(rows, columns=["prior", "n", "entropy", "mass", "mass_se"])
+
+
+def draw(n: int, seed: int) -> Figure:
+    spline = _candidate("flat", n)
+    heading = (
+        f"Priors for smoothness α = {SMOOTHNESS:g} at n = {power(n)}:  "
+        f"J = {spline.dimension},  ε = {spline.rate:.2g}"
+    )
+    figure, (*panels, entropy, mass) = canvas(
+        heading, "abcd;eeff", 6.0, hspace=0.5, wspace=0.3, right=0.98
+    )
+    for i, (prior, ax) in enumerate(zip(FAMILIES, panels, strict=True)):
+        curves = log_draws(_candidate(prior, n).model, SHOWN, stream("priors", prior, seed))
+        ax.plot(X, curves[0], color=COLOURS[i], linewidth=1.4, zorder=2.5)
+        ax.plot(X, curves[1:].T, color=COLOURS[i], linewidth=0.8, alpha=0.4)
+        ax.plot(X, np.log(TARGET.pdf(X)), label="truth", **TRUTH)
+        ticks = (-15, -10, -5, 0, 5) if prior in ("flat", "grid") else (-2, -1, 0, 1)
+        ax.set(
+            xlim=(0, 1), xticks=(0, 0.5, 1), ylim=(1.2 * ticks[0], 1.3 * ticks[-1]), yticks=ticks
+        )
+        label(ax, f"{prior.capitalize()} prior", "x", "log density" * (i == 0))
+        table = tables.rows("priors", prior=prior)
+        look = {**series(i), "markersize": 5 if i else 9}  # the grid's curves cover the flat's
+        entropy.semilogx(table.n, table.entropy, label=prior, **look)
+        mass.semilogx(table.n, table["mass"], **look)
+    panels[-1].legend(loc="lower right")
+    for ax in (entropy, mass):
+        ax.axvline(n, **HERE)
+        power_ticks(ax.xaxis, range(2, 8))
+        ax.set(ylim=(0, 9), yticks=(0, 4, 8))
+    entropy.legend(loc="upper left", ncols=4, borderaxespad=0.1)
+    label(entropy, "Entropy, an upper bound (precomputed)", "n", "log N(ε) / nε²")
+    label(mass, "Prior mass near the truth (precomputed)", "n", "−log Π(B(ε)) / nε²")
+    return figure
+
+
+LESSON = Lesson(
+    title="Four priors, their entropy and their mass",
+    setting=r"""The flat prior is uniform on spline coefficients in $[-10,10]$, and the grid prior
+        on their multiples of $\varepsilon=n^{-1/3}$. The sparse prior keeps the grid points whose
+        neighbouring coefficients differ by at most $4\varepsilon$. The bracket prior is uniform on
+        a net of step functions.""",
+    look_for=r"""The theorems give the rate $\varepsilon$ if two numbers stay below a multiple of
+        $n\varepsilon^2$: the entropy $\log N(\varepsilon)$, and minus the log prior mass of a
+        Kullback–Leibler ball $B(\varepsilon)$ around the truth. So the lower curves should stay
+        bounded. Flat and grid priors spend their mass on wild functions, and their curves climb
+        like $\log n$. The sparse and bracket priors, whose constructions are ours, hold only
+        $e^{O(J)}$ points.""",
+    exercises=(
+        r"""Count the grid prior's points and the sparse prior's. Which count has a
+        $\log(1/\varepsilon)$ in its exponent?""",
+        r"""Why can you not tell the flat prior's draws from the grid's, nor their curves?""",
+        r"""Raise $n$. The sparse draws grow flatter, though the truth is still in the prior's
+        reach. What is the typical height of a random walk with $J$ steps of size $1/J$, and what
+        is the greatest?""",
+    ),
+    controls={
+        "n": Control("Sample size n", SIZES, 10**4),
+        "seed": Control("Other draws", range(1, 11), 1),
+    },
+    draw=draw,
+    source=f"Each upper panel has {SHOWN} live draws. The lower panels are precomputed.",
+    tabulate=tabulate,
+)

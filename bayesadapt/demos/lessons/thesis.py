@@ -1,0 +1,108 @@
+"""The talk's thesis: which weights work depends on the prior within the models."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayesadapt.demos import tables
+from bayesadapt.demos.canvas import canvas, label, power_ticks
+from bayesadapt.demos.lesson import Control, Lesson
+from bayesadapt.demos.lessons.weights import DECREASING, EXPONENTIAL
+from bayesadapt.plotting import COLOURS, series
+from bayesadapt.problems.truths import minimax_exponent
+
+PRIORS = {"flat": "Flat", "grid": "Grid", "sparse": "Sparse", "huang": "Huang's"}
+AMPLITUDES = tuple(round(2 ** (k / 4), 3) for k in range(-12, 1))
+SIZES = tuple(10**k for k in range(4, 10))
+LEVELS = (1, 2)
+ONE, WORST = "this amplitude", "worst amplitude"
+STUDY = tables.FOLDER / "thesis.toml"
+
+
+def table_of(results: xr.Dataset) -> pd.DataFrame:
+    """The mean radius/ε and its error, with columns for each n. Amplitude 0 is the worst case."""
+    from bayesadapt.study import analysis  # only the table needs the harness
+
+    parts = []
+    for smoothness in LEVELS:
+        own = analysis.select(results, where={"smoothness": smoothness})
+        means = analysis.summarise(own, "contraction")
+        if doubtful := means.failed.sum() + means.unreliable.sum():
+            raise ValueError(f"{doubtful} fits failed or are unreliable; see the study's results.")
+        scale = means.n ** minimax_exponent(smoothness)
+        means["amplitude"] = means.truth.map(own.amplitude.to_series()).round(3)
+        means = means.assign(ratio=means["mean"] * scale, se=means.se * scale)
+        worst = analysis.worst_case(own, "contraction").rename(columns={"worst": "ratio"})
+        parts.append(pd.concat([means, worst]).assign(smoothness=smoothness))
+    table = pd.concat(parts, ignore_index=True)
+    keys = {"prior": "prior", "weights": "procedure_group", "constant": "weights.constant"}
+    for column, key in keys.items():
+        table[column] = table.procedure.map(results[key].to_series())
+    wide = table.fillna({"constant": 0, "amplitude": 0}).pivot(
+        index=["smoothness", "amplitude", *keys], columns="n", values=["ratio", "se"]
+    )
+    return wide.set_axis([f"{name}_{n}" for name, n in wide], axis=1).round(3).reset_index()
+
+
+def tabulate() -> pd.DataFrame:
+    from bayesadapt.study.runner import run
+
+    return table_of(run(STUDY, "results/demo-thesis"))
+
+
+def draw(
+    amplitude: float, smoothness: float, decreasing: float, exponential: float, truth: str
+) -> Figure:
+    which = f"amplitude {amplitude:g}" if truth == ONE else "the worst amplitude at each n"
+    heading = f"True smoothness β = {smoothness:g},  {which}  (precomputed)"
+    figure, axes = canvas(heading, "abcd", bottom=0.21, wspace=0.1)
+    schemes = {"uniform": 0, "decreasing": decreasing, "exponential": exponential}
+    table = tables.rows("thesis", smoothness=smoothness, amplitude=amplitude * (truth == ONE))
+    rows = table.set_index(["prior", "weights", "constant"]).to_dict("index")
+    for (prior, title), ax in zip(PRIORS.items(), axes, strict=True):
+        for i, (weights, constant) in enumerate(schemes.items()):
+            row = rows[prior, weights, constant]
+            ratio, se = np.array([[row[f"{key}_{n}"] for n in SIZES] for key in ("ratio", "se")])
+            name = f"{weights} weights" + f", C = {constant:g}" * bool(constant)
+            ax.semilogx(SIZES, ratio, markersize=8 - 2 * i, label=name, **series(i))
+            ax.fill_between(SIZES, ratio - se, ratio + se, color=COLOURS[i], alpha=0.2, linewidth=0)
+        power_ticks(ax.xaxis, range(4, 10))
+        ax.tick_params(labelleft=ax is axes[0])
+        label(ax, f"{title} prior", "n", "contraction radius / ε" * (ax is axes[0]))
+    top = max(2.5, *(ax.get_ylim()[1] for ax in axes))
+    for ax in axes:
+        ax.set_ylim(0, top)
+    figure.legend(handles=list(axes[0].lines), loc="lower center", ncols=3, fontsize=11)
+    return figure
+
+
+LESSON = Lesson(
+    title="Which weights work depends on the prior",
+    setting=r"""Models for $\alpha=1,2,3,4$ get one of four priors and one of three weight schemes.
+        The best rate is $\varepsilon=n^{-\beta/(2\beta+1)}$. A procedure adapts without
+        loss if its curve stays bounded in $n$, for all amplitudes at once.""",
+    look_for=r"""A fixed truth hides the difference: each curve has a bump, and settles once the
+        right model is found. A fainter truth moves the bump to a larger $n$, and under the flat
+        prior with uniform weights it also grows taller. Switch to the worst amplitude to see this
+        loss, the talk's $\sqrt{\log n}$. There are two cures: decreasing weights for the flat
+        prior, or a smaller prior, the sparse one or Huang's (both in our construction).""",
+    exercises=(
+        r"""Lower the amplitude from 1, and follow the flat prior's bump under uniform weights.
+        Which model does the posterior choose there? The third demo will tell you.""",
+        r"""In the worst case, compare the growth of that curve from $n=10^4$ to $10^9$ with the
+        growth of $\sqrt{\log n}$. Do exponential weights cure it?""",
+        r"""For each prior, find the values of $C$ that keep the worst case below 1.5. Does one
+        choice of weights serve all four?""",
+    ),
+    controls={
+        "amplitude": Control("Amplitude", AMPLITUDES, 0.5),
+        "smoothness": Control("True smoothness β", LEVELS, 1),
+        "decreasing": DECREASING,
+        "exponential": EXPONENTIAL,
+        "truth": Control("Truth", (ONE, WORST), ONE),
+    },
+    draw=draw,
+    source="All is precomputed, from two samples for each point; bands are one standard error.",
+    tabulate=tabulate,
+)
