@@ -50,7 +50,7 @@ def layouts(x: np.ndarray, support: Support, intervals: int, padding: float) -> 
     def lay_out(foci: Foci, edges: np.ndarray) -> Layout:
         cost = _FOCUS_COST * len(foci) + (_EDGE_COST + np.log1p(spread / edges[edges > 0])).sum()
         axis = _axis(x[[0, -1]], support, foci, edges, padding)
-        return Layout(axis, -float(cost), np.count_nonzero(edges))
+        return Layout(axis, -float(cost), int(np.count_nonzero(edges)))
 
     choices = list(_foci(quantiles, x, room, support))
     options = [lay_out(foci, edges) for foci in choices for edges in edge_choices]
@@ -71,10 +71,12 @@ def _foci(quantiles: np.ndarray, x: np.ndarray, room: np.ndarray, support: Suppo
     yield ()
     span, size = x[-1] - x[0], len(quantiles)
     centre, width = _densest(quantiles, quantiles, max(size // 5, min(4, size - 1)))
-    yield ((centre, 4 * width),)
-    if span > 30 * width:
+    position, long_tail = (np.median(quantiles) - x[0]) / span, span > 30 * width
+    skewed = abs(position - 0.5) > 0.15
+    if not (long_tail and abs(centre - x[0] - span / 2) > span / 2 - 2 * width):
+        yield ((centre, 4 * width),)
+    if long_tail:
         yield ((centre, width),)
-    position = (np.median(quantiles) - x[0]) / span
     near = room < PADDING * span
     ends = []
     for side, inward in enumerate((quantiles, quantiles[::-1])):
@@ -85,7 +87,7 @@ def _foci(quantiles: np.ndarray, x: np.ndarray, room: np.ndarray, support: Suppo
             ends.append((inward[0], abs(inward[max(size // 10, 1)] - inward[0])))
     if near.all():
         yield tuple(ends)
-    if abs(position - 0.5) > 0.15 and ends[int(position > 0.5)][1] > 0:
+    if skewed and ends[int(position > 0.5)][1] > 0:
         yield (ends[int(position > 0.5)],)
 
 

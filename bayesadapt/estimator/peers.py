@@ -13,6 +13,7 @@ from bayesadapt.context import Context
 from bayesadapt.estimator.data import REAL_LINE, Support
 from bayesadapt.estimator.procedure import OnPoints
 from bayesadapt.mixtures.truths import NormalMixture
+from bayesadapt.problems.densities import joint_rule
 from bayesadapt.protocols import Fit, Sample
 from bayesadapt.settings import Count, component
 
@@ -37,7 +38,8 @@ class _Interpolated:
         self.breakpoints, self._values = breakpoints, values
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
-        return np.interp(np.asarray(x, float), self.breakpoints, self._values, left=0, right=0)
+        values = np.interp(np.asarray(x, float), self.breakpoints, self._values, left=0, right=0)
+        return values.clip(min=0)  # rounding can dip below zero
 
 
 def _kernel_fit(sample: Sample, bandwidth: float, evaluate: Callable, support: Support) -> Fit:
@@ -142,7 +144,17 @@ def r_logspline(
     if done.returncode:
         raise RuntimeError(f"R failed: {done.stderr[-500:]}")
     fits = [np.array(line.split(), float) for line in done.stdout.splitlines()]
-    return [TruncatedPowerDensity(numbers, support) if len(numbers) else None for numbers in fits]
+    return [_if_density(numbers, support) for numbers in fits]
+
+
+def _if_density(numbers: np.ndarray, support: Support) -> TruncatedPowerDensity | None:
+    """On heavy tails logspline can return a curve that never comes down."""
+    if not len(numbers):
+        return None
+    density = TruncatedPowerDensity(numbers, support)
+    x, weights = joint_rule(density)
+    with np.errstate(over="ignore"):
+        return density if weights @ density.pdf(x) < 2 else None
 
 
 @component

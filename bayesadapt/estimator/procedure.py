@@ -18,7 +18,7 @@ from bayesadapt.settings import component, role
 
 _EXACT_UP_TO = 20_000
 _GROUPS_PER_INTERVAL = 16
-_BEST_AXES = 2
+_BEST_AXES, _BEST_MODELS = 2, 3
 _WINDOW = 0.05
 _COARSE_PADDING = 0.1
 
@@ -138,6 +138,6 @@ def _resolved(data: Untied, option: layout.Layout, intervals: int) -> int:
 def _window(average: ModelAverage) -> ModelAverage:
     """Occam's window: models far less probable than the best are not worth their chains."""
     shares = np.array([model.probability for model in average.models])
-    shares[shares < _WINDOW * shares.max()] = 0
+    shares[shares < max(_WINDOW * shares.max(), np.sort(shares)[-_BEST_MODELS])] = 0
     models = zip(average.models, shares / shares.sum(), strict=True)
     return ModelAverage([replace(m, probability=p) for m, p in models], average.log_evidence)

@@ -1,6 +1,6 @@
 """The figures of docs/fitting-accuracy.md. All times are CPU times.
 
-    python studies/benchmarks/estimator.py accuracy | coverage | speed | evidence
+    python studies/benchmarks/estimator.py accuracy | coverage | speed | evidence | pictures
     python studies/benchmarks/estimator.py held-out FILE[:COLUMN]...
 
 "accuracy" needs KDEpy, and both it and "held-out" need R with the package logspline.
@@ -12,17 +12,21 @@ import tomllib
 import tracemalloc
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
+from sklearn import datasets
 from sklearn.mixture import GaussianMixture
 
 import bayesadapt as ba
+from bayesadapt import plotting
 from bayesadapt.context import Context
 from bayesadapt.estimator.data import REAL_LINE
 from bayesadapt.estimator.local.marginal import KNOTS
 from bayesadapt.estimator.peers import r_logspline
+from bayesadapt.logspline import fda
 from bayesadapt.logspline.model import solve
 from bayesadapt.logspline.region import pull_back
 from bayesadapt.problems.densities import squared_hellinger
@@ -82,11 +86,15 @@ def ratios(table):
     return means / np.nanmin(means[:, 1:4], axis=1, keepdims=True)
 
 
-def accuracy():
+def accuracy(*which):
+    """For the "mixtures", the "others" or, by default, both."""
     mixtures = {k: v for k, v in truths().items() if isinstance(v, ba.MarronWand)}
     others = {k: v for k, v in truths().items() if k not in mixtures}
-    groups = [(mixtures, False, 60, 20), (others, False, 20, 10), (others, True, 20, 10)]
-    for group, known, *counts in groups:
+    groups = {
+        "mixtures": [(mixtures, False, 60, 20)],
+        "others": [(others, False, 20, 10), (others, True, 20, 10)],
+    }
+    for group, known, *counts in [group for key in which or groups for group in groups[key]]:
         for n, count in zip((200, 5000), counts, strict=True):
             table = np.array([distances(*item, n, count, known) for item in group.items()])
             print(f"n = {n}, {count} samples, support {'known' if known else 'unknown'}")
@@ -99,7 +107,7 @@ def accuracy():
             print(f", ours ± {1.96 * np.std(again):.3f}", flush=True)
 
 
-def coverage(count=20):
+def coverage(count=15):
     """Over the central 98% of each truth's mass, at 99 equally likely points."""
     for n in (200, 5000):
         hits = []
@@ -211,8 +219,44 @@ def held_out(*files):
         print(f"{file}: n = {len(x)}, {gains.mean():+.4f}, standard error {stats.sem(gains):.4f}")
 
 
+def pictures():
+    """The figures of docs/fitting.md."""
+    from skfda.exploratory.depth import ModifiedBandDepth
+    from skfda.exploratory.visualization import Boxplot
+    from skfda.preprocessing.dim_reduction import FPCA
+
+    folder = Path(__file__).parents[2] / "figures" / "fitting"
+    folder.mkdir(parents=True, exist_ok=True)
+    flavanoids = datasets.load_wine(as_frame=True).data["flavanoids"]
+    area = datasets.load_breast_cancer(as_frame=True).data["mean area"]
+    fit, grid = ba.AdaptiveDensity((0, np.inf)).fit(flavanoids), np.linspace(0.2, 4, 100)
+    curves = fda.density_draws(fit.posterior_, grid, 200, 0)
+    with plotting.style():
+        figure, (left, right) = plotting.panels(2)
+        fit.plot(left).set_title("178 wines")
+        ba.AdaptiveDensity().fit(area).plot(right, simultaneous=True).set_title("569 tumours")
+        plotting.save(figure, folder / "fits.png")
+
+        figure, (band, box, components) = plotting.panels(3)
+        deepest = curves.data_matrix[np.argsort(-ModifiedBandDepth()(curves))[:180], :, 0]
+        band.fill_between(grid, deepest.min(axis=0), deepest.max(axis=0), alpha=0.25, linewidth=0)
+        band.plot(grid, deepest[0], color=plotting.COLOURS[0])
+        band.set(title="The deepest draw, and the deepest 90%", ylabel="density")
+        Boxplot(curves, depth_method=ModifiedBandDepth(), axes=box).plot()
+        box.set_title("Functional boxplot")
+        pca = FPCA(n_components=3).fit(curves)
+        for i, share in enumerate(pca.explained_variance_ratio_):
+            line = plotting.series(i) | {"marker": "", "label": f"{share:.0%}"}
+            components.plot(grid, pca.components_.data_matrix[i, :, 0], **line)
+        components.set_title("Principal components")
+        components.legend()
+        for ax in (band, box, components):
+            ax.set_xlabel("flavanoids")
+        plotting.save(figure, folder / "fda.png")
+
+
 if __name__ == "__main__":
-    commands = {f.__name__: f for f in (accuracy, coverage, speed, evidence, held_out)}
+    commands = {f.__name__: f for f in (accuracy, coverage, speed, evidence, held_out, pictures)}
     if len(sys.argv) < 2 or sys.argv[1].replace("-", "_") not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1].replace("-", "_")](*sys.argv[2:])

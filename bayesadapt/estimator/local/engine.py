@@ -17,7 +17,6 @@ from bayesadapt.protocols import Diagnostics, Seed, UnreliableError
 from bayesadapt.settings import Count, component
 
 MAX_DRAWS = 20_000
-_INFORMATION = 1.2  # about what one degree of freedom says about its log scale
 _ANGLE, _PERSISTENCE = 0.6, 0.85
 _SLICE_STEPS, _SLICE_TRIES = 32, 16
 _RULE_ERROR = 1e-3
@@ -47,7 +46,16 @@ class NestedLaplace:
 
 
 def _curvature(marginal: Marginal, state: State) -> np.ndarray:
-    return marginal.precision + np.diag(_INFORMATION * state.freedom)
+    """The prior precision of s plus a model of its Fisher information.
+
+    Under one scale a degree of freedom holds the information 2 - 1/r about s. It is shared
+    among the knots that it spans, so that s is not charged for changes on a finer scale.
+    """
+    freedom, information = state.freedom, 2 - 1 / marginal.prior.differences
+    place = np.cumsum(freedom) - freedom / 2
+    overlap = np.exp(-4 / information * np.abs(place[:, None] - place))
+    share = freedom / np.sqrt(np.maximum(overlap @ freedom, information / 2))
+    return marginal.precision + information * overlap * np.outer(share, share)
 
 
 def most_probable(marginal: Marginal) -> State:
@@ -57,7 +65,8 @@ def most_probable(marginal: Marginal) -> State:
         raise UnreliableError("the search for the mode failed. Map the data to a better axis.")
     length = 1.0
     for _ in range(100):
-        step = lapack.dposv(_curvature(marginal, state), state.gradient)[1]
+        cautious = marginal.precision + np.diag(state.freedom)  # cheaper than _curvature
+        step = lapack.dposv(cautious, state.gradient)[1]
         if length * (step @ state.gradient) < 0.05:
             break
         length = min(length, 1.5 / np.abs(step).max())
