@@ -1,5 +1,6 @@
 """The Bayesian procedure: a family, weights on it and an engine."""
 
+from collections.abc import Hashable
 from dataclasses import fields
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar
@@ -47,11 +48,10 @@ class OnFamily(BySmoothness):
 
     def models(self, n: int) -> tuple[Candidate, ...]:
         """The candidates at this n."""
-        if self.family is None:
-            return _candidates(self, n)
-        if type(self.family).__hash__ is None:
-            return tuple(self.family.candidates(n))
-        return _candidates(self.family, n)
+        family: Any = self if self.family is None else self.family
+        return (
+            _candidates(family, n) if isinstance(family, Hashable) else tuple(family.candidates(n))
+        )
 
     def check(self, truth: Any, n: int) -> None:
         for candidate in self.models(n):

@@ -74,7 +74,7 @@ class BySmoothness:
         for smoothness in self.smoothness:
             rate = n ** -minimax_exponent(smoothness)
             dimension = interval_count(n, smoothness, self.resolution) + order - 1
-            tuned = getattr(self.prior, "tuned", lambda *_: [({}, self.prior)])
+            tuned: Any = getattr(self.prior, "tuned", lambda *_: [({}, self.prior)])
             for index, prior in tuned(smoothness, rate):
                 model = LogSpline(dimension, order, prior)
                 yield Candidate(model, {"smoothness": smoothness, **index}, dimension, rate)

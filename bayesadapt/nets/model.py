@@ -88,8 +88,8 @@ class BracketNet:
 
     @property
     def memory(self) -> int:
-        """Bytes at the peak of a fit."""
-        return 400 * self.lattice.places
+        """Bytes at the peak of a fit; linear paths lose their states sooner."""
+        return (150 if self.lattice.degree else 600) * self.lattice.places
 
     def posterior(self, x: Any, *, engine: Any = None, rng: Seed = None) -> NetPosterior:
         """The posterior given values in [0, 1], or a sample drawn from a truth."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,7 +49,7 @@ class NetDraws:
         terms = means**2 + rises**2 / 3, 2 * means * rises, 2 * rises**2 / 3
         return np.column_stack([self.weights @ term for term in terms])
 
-    def squared_hellinger(self, target: Density) -> np.ndarray:
+    def squared_hellinger(self, target: Any) -> np.ndarray:
         pieces, residual = _project_root(target, self.cells)
         gaps = (self._means - pieces[:, 0]) ** 2 + (self._rises - pieces[:, 1]) ** 2 / 3
         return gaps.mean(axis=1) + residual

@@ -43,7 +43,9 @@ class LacunarySeries(TabulatedTruth):
 
     def tabulate(self) -> Table:
         x, decay = np.linspace(0, 1, 2 ** (_OCTAVES + 1) + 1), 2**-self.smoothness
-        series = sum(decay**j * np.cos(2**j * np.pi * x + j * j) for j in range(_OCTAVES))
+        series = np.zeros(len(x))
+        for j in range(_OCTAVES):
+            series += decay**j * np.cos(2**j * np.pi * x + j * j)
         return Table.from_grid((1 + self.amplitude * (1 - decay) * series) ** 2)
 
 
