@@ -90,8 +90,8 @@ class Axis:
         """The points between ``low`` and ``high`` that map to ``cuts``, and more for the tails."""
         grids = [np.array([self.low, self.high])]
         for centre, width in self.foci:
-            span = np.arcsinh((grids[0] - centre) / width)
-            grids.append(centre + width * np.sinh(np.linspace(*span, 1024)))
+            first, last = np.arcsinh((grids[0] - centre) / width)
+            grids.append(centre + width * np.sinh(np.linspace(first, last, 1024)))
         grid = np.unique(np.concatenate(grids).clip(self.low, self.high))
         wanted = self._ends[0] + cuts * np.ptp(self._ends)
         x = np.interp(wanted, warp(grid, self.foci), grid)

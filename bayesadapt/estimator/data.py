@@ -121,7 +121,7 @@ def untie(points: np.ndarray, support: Support) -> Untied:
 
 def _atoms(counts: np.ndarray) -> list[int]:
     """Runs that are far longer than both their neighbours, which rounding cannot explain."""
-    long = np.flatnonzero(counts >= max(10, 0.02 * counts.sum()))
+    long = np.flatnonzero(counts >= max(10, 0.02 * counts.sum())).tolist()
     return [i for i in long if counts[i] > 5 * (counts[max(i - 1, 0) : i + 2].sum() - counts[i])]
 
 

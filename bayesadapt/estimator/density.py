@@ -100,8 +100,8 @@ class AdaptiveDensity(DensityMixin, BaseEstimator):
         values = X if np.ma.is_masked(X) else _numbers(X)
         if values.ndim == 2:
             validate_data(self, X, reset=reset, skip_check_array=True)
-        elif reset:
-            vars(self).pop("feature_names_in_", None)
+        elif reset and hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return PointSample(values).points
 
     def _cached(self, key: str, compute: Callable[[], Any]) -> Any:
