@@ -1,6 +1,5 @@
 """The Bayesian procedure: a family, weights on it and an engine."""
 
-from collections.abc import Hashable
 from dataclasses import fields
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar
@@ -49,9 +48,11 @@ class OnFamily(BySmoothness):
     def models(self, n: int) -> tuple[Candidate, ...]:
         """The candidates at this n."""
         family: Any = self if self.family is None else self.family
-        return (
-            _candidates(family, n) if isinstance(family, Hashable) else tuple(family.candidates(n))
-        )
+        try:
+            hash(family)
+        except TypeError:  # it holds a user's mutable object
+            return tuple(family.candidates(n))
+        return _candidates(family, n)
 
     def check(self, truth: Any, n: int) -> None:
         for candidate in self.models(n):

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bayesadapt.cli import fit, studies
+from bayesadapt.cli import demo, fit, studies
 
 
 class _Commands(click.Group):
@@ -24,7 +24,7 @@ class _Commands(click.Group):
             raise click.ClickException(explain(error)) from error
 
 
-@click.group(cls=_Commands, commands=[*studies.COMMANDS, fit.fit])
+@click.group(cls=_Commands, commands=[*studies.COMMANDS, fit.fit, demo.demo])
 @click.version_option(package_name="bayesadapt")
 def main() -> None:
     """Simulation studies of Bayesian adaptation. Start with: bayesadapt run quickstart"""

@@ -72,13 +72,18 @@ class SplineDraws:
         self.basis, self.weights = target.basis, weights
         self._count = max(target.node_count, self.basis.order + 1) if self.basis.order > 1 else 1
         self._nodes = self.basis.nodes(self._count)
+        # Few data tolerate a coarse rule in the likelihood, but allow steep draws.
+        self._distance_count = max(self._count, 5) + (4 if target.statistic.min() < 20 else 0)
         self.log_coefficients = _normalised(self._nodes, theta)
         """(J, draws): the coefficients of the normalised log densities."""
         self._distances: dict[Density, np.ndarray] = {}
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
-        pieces = self.basis.pieces(self.log_coefficients.T)
-        return np.array([PiecewiseLogPolynomial(piece).pdf(x) for piece in pieces])
+        from scipy.interpolate import BSpline  # slow to import
+
+        x = np.asarray(x, float)
+        splines = BSpline(self.basis.knots, self.log_coefficients, self.basis.order - 1)
+        return np.where((x < 0) | (x > 1), 0.0, np.moveaxis(np.exp(splines(x.clip(0, 1))), -1, 0))
 
     def mean(self) -> PiecewiseLogPolynomial:
         """The mean density, whose log is interpolated through each interval's Gauss nodes."""
@@ -87,7 +92,7 @@ class SplineDraws:
 
     def squared_hellinger(self, target: Density) -> np.ndarray:
         if target not in self._distances:
-            count = max(self._count, 5)
+            count = self._distance_count
             values, residual = _project_root(target, self.basis.intervals, count)
             nodes = self.basis.nodes(count)
             distances = bsplines.root_distances(nodes, self.log_coefficients, values)

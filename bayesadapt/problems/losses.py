@@ -1,5 +1,6 @@
 """Distances from an estimate, or from a whole posterior, to the true density."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesadapt.protocols import Density, Fit, Posterior
 from bayesadapt.settings import Positive, component
 
 Tabulated = tuple[np.ndarray, np.ndarray, np.ndarray]
+_MASS_TOLERANCE = 0.2
 
 
 def _tabulate(fit: Fit, truth: Density, context: Context) -> Tabulated:
@@ -21,6 +23,11 @@ def _tabulate(fit: Fit, truth: Density, context: Context) -> Tabulated:
         bad = ~(np.isfinite(p) & (p >= 0))
         if bad.any():
             raise ValueError(f"the estimated density is {p[bad][0]} at x = {x[bad][0]:.6g}.")
+        if abs(weights @ p - 1) > _MASS_TOLERANCE:
+            raise ValueError(
+                f"the estimated density integrates to {weights @ p:.3g} over the real line. "
+                "Normalise it, and return 0 outside its support."
+            )
         # Holding the estimate keeps its id from being reused.
         return fit.estimate, (weights, p, truth.pdf(x))
 
@@ -88,9 +95,12 @@ class ContractionError:
     def __call__(self, fit: Fit, truth: Density, context: Context) -> float:
         if fit.posterior is None:
             return np.nan
-        parts = [(m.probability, m.posterior) for m in fit.models if m.posterior and m.probability]
+        shares: dict[Any, float] = defaultdict(float)  # two candidates can be one model
+        for model in fit.models:
+            if model.posterior and model.probability:
+                shares[model.posterior] += model.probability
         total, variance = mean_squared_hellinger(fit.posterior, truth), 0.0
-        for probability, posterior in parts or [(1.0, fit.posterior)]:
+        for posterior, probability in (shares or {fit.posterior: 1.0}).items():
             weights, squares = posterior.draws.weights, posterior.draws.squared_hellinger(truth)
             mean = weights @ squares
             # Antithetic pairs have about equal h², so they count once.

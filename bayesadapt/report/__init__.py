@@ -8,6 +8,8 @@ EXPORTS: dict[str, str | None] = {
     "figures:Curve": "figure:curve",
     "figures:Comparison": "figure:comparison",
     "powers:Powers": "figure:powers",
+    "conditions:ConditionsFigure": "figure:conditions",
+    "estimators:RatioToBest": "figure:ratio-to-best",
     "axes:plot_rates": None,
     "axes:plot_ratio": None,
     "axes:plot_worst_case": None,

@@ -1,6 +1,6 @@
 """Let plain functions, scikit-learn estimators and scipy distributions take part in a study."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesadapt.context import Context
 from bayesadapt.problems.distributions import ScipyTruth
+from bayesadapt.problems.samples import PointSample
 from bayesadapt.problems.truths import DensityTruth
 from bayesadapt.protocols import Fit
 
@@ -19,8 +20,15 @@ class FunctionDensity:
     def __init__(self, function: Callable, sample: Any) -> None:
         self._function = function
         low, high = sample.extent
-        reach = (high - low or 1.0) * np.geomspace(1e-3, 1e3, 60)
-        self.breakpoints = np.unique(np.r_[low - reach, np.linspace(low, high, 257), high + reach])
+        reach = (high - low or 1.0) * np.geomspace(1e-5, 1e3, 60)
+        cells = [low - reach, np.linspace(low, high, 257), high + reach]
+        if isinstance(sample, PointSample):
+            # A kernel estimate has a narrow bump at each side of a wide gap in the data.
+            x = np.sort(sample.points)
+            widest = np.argsort(np.diff(x))[-40:, None]
+            steps = (x[widest + 1] - x[widest]) * np.append(0, 0.5 ** np.arange(1, 17, 1.5))
+            cells += [x[:: len(x) // 200 + 1], x[widest] + steps, x[widest + 1] - steps]
+        self.breakpoints = np.unique(np.concatenate(cells, axis=None))
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
         return np.broadcast_to(self._function(x), np.shape(x))
@@ -98,6 +106,8 @@ def as_truth(value: Any) -> Any:
             f"{value!r} is not a truth: give an object with {', '.join(needed)}; a density on "
             "[0, 1] as a function; or a scipy.stats distribution."
         )
+    if not isinstance(value, Hashable):
+        raise ValueError(f"{value!r} must be hashable: use @dataclass(frozen=True).")
     return value
 
 

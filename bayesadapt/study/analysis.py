@@ -20,6 +20,8 @@ from bayesadapt.study.results import DIMENSIONS
 from bayesadapt.study.sweeps import format_settings
 
 SERIES = ["truth", "procedure"]
+_NO_RATE = ("seconds", "mass_outside", "log_evidence", "log_evidence_se", "effective_size")
+_POWERS_OF_THE_RATE = {"kullback_leibler": 2.0} | dict.fromkeys(_NO_RATE, np.nan)
 
 
 def cell_variables(results: xr.Dataset) -> list[str]:
@@ -34,6 +36,11 @@ def main_loss(results: xr.Dataset) -> str:
             return "contraction"
     names = [*json.loads(results.attrs["settings"])["losses"], *cell_variables(results)]
     return next(name for name in names if name in results)
+
+
+def rate_exponents(results: xr.Dataset, variable: str) -> xr.DataArray:
+    """For each truth, the r for which theory says that a variable is of order n^(-r)."""
+    return results.rate_exponent * _POWERS_OF_THE_RATE.get(variable, 1)
 
 
 def select(
@@ -206,7 +213,8 @@ def slopes(
     results = whole(results)
     table = summarise(results, variable, unreliable=unreliable).query("n >= @n_min")
     fitted = _fit_groups(table, np.log(table.n), "mean", level)
-    fitted.insert(5, "theory", -fitted.truth.map(results.rate_exponent.to_series()).astype(float))
+    exponents = rate_exponents(results, variable or main_loss(results)).to_series()
+    fitted.insert(5, "theory", -fitted.truth.map(exponents).astype(float))
     return fitted
 
 
@@ -248,7 +256,7 @@ def worst_case(
     """
     results, generator = whole(results), np.random.default_rng(rng)
     variable = variable or main_loss(results)
-    ratios = (usable(results, variable) * results.n**results.rate_exponent).values
+    ratios = (usable(results, variable) * results.n ** rate_exponents(results, variable)).values
     counts = (
         summarise(results, variable)[["unreliable", "failed"]]
         .to_numpy()
@@ -293,7 +301,8 @@ def log_power(
         table = worst_case(results, variable, over=over)
     else:
         table = summarise(results, variable)
-        scale = table.n ** table.truth.map(results.rate_exponent.to_series()).astype(float)
+        exponents = rate_exponents(results, variable or main_loss(results)).to_series()
+        scale = table.n ** table.truth.map(exponents).astype(float)
         table = table.assign(worst=table["mean"] * scale, se=table.se * scale)
     table = table[table.n >= max(n_min, 3)]
     return _fit_groups(table, np.log(np.log(table.n)), "worst", level).rename(

@@ -108,13 +108,8 @@ class _Walk:
         if isinstance(value, types.FunctionType):
             names = sorted(_global_names(value.__code__))
             used = {name: value.__globals__[name] for name in names if name in value.__globals__}
-            # Modules that the function imports only when it runs.
-            beside = [
-                Path(value.__code__.co_filename).with_name(f"{name}.py") for name in names if name
-            ]
-            late = [
-                path.read_bytes() for path in beside if path.is_file() and path.stem not in used
-            ]
+            folder = Path(value.__code__.co_filename).parent
+            late = _sources_beside(folder, set(names) - used.keys())  # imported only as it runs
             return [
                 value.__code__,
                 value.__defaults__,
@@ -137,6 +132,20 @@ class _Walk:
 def _global_names(code: types.CodeType) -> set[str]:
     inner = (_global_names(const) for const in code.co_consts if isinstance(const, types.CodeType))
     return set(code.co_names).union(*inner)
+
+
+def _sources_beside(folder: Path, names: set[str]) -> dict[str, bytes]:
+    """The source of the named modules and packages in a folder, and of all that they import."""
+    sources: dict[str, bytes] = {}
+    while names:
+        top = names.pop().partition(".")[0]
+        is_package = top.isidentifier() and (folder / top / "__init__.py").is_file()
+        for path in (folder / top).rglob("*.py") if is_package else [folder / f"{top}.py"]:
+            key = path.relative_to(folder).as_posix()
+            if key not in sources and path.is_file():
+                sources[key] = path.read_bytes()
+                names |= _global_names(compile(sources[key], key, "exec"))
+    return sources
 
 
 def fingerprint(*values: Any) -> str:

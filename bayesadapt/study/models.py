@@ -65,19 +65,18 @@ def _per_fit(results: xr.Dataset, by: str) -> pd.DataFrame:
         )
     table[by] = table[f"index_{by}" if by in known else by]
     keys = [table[key] for key in [*CELL, by]]
-    shares = {}
-    for name, logs in (
-        ("prior", table.log_weight),
-        ("joint", table.log_weight + table.log_evidence),
-    ):
+
+    def log_sum(logs: pd.Series) -> pd.Series:
         top = logs.groupby(keys, observed=True).transform("max")
-        shares[name] = (
-            np.log(np.exp(logs - top).groupby(keys, observed=True).transform("sum").clip(1e-300))
-            + top
+        return top + np.log(
+            np.exp(logs - top).groupby(keys, observed=True).transform("sum").clip(1e-300)
         )
-    table["log_evidence"] = shares["joint"] - shares["prior"]
-    table["fitted"] = table.mean_h2.notna()
-    sums = {"probability": "sum", "log_evidence": "first", "fitted": "any"}
+
+    joint = table.log_weight + table.log_evidence
+    fitted = log_sum(joint.where(table.mean_h2.notna()))
+    # The dropped models' bounds give the other end of the range in which the sum lies.
+    table["log_evidence"] = fitted.where(log_sum(joint) - fitted < 0.05) - log_sum(table.log_weight)
+    sums = {"probability": "sum", "log_evidence": "first"}
     return table.groupby([*CELL, by], observed=True).agg(sums).reset_index()
 
 
@@ -98,14 +97,14 @@ def model_summary(
 ) -> pd.DataFrame:
     """For each value of a model index: its mean probability, and how often it is the likeliest.
 
-    ``log_bayes_factor`` is against the value with the highest mean probability. It is NaN if a
-    bound dropped either in some replicate.
+    ``log_bayes_factor`` is against the value with the highest mean probability. It is NaN if, in
+    some replicate, models that a bound dropped could change it by 0.05.
     """
     table, series = _per_fit(results, by), CELL[:3]
     fits = table.groupby(CELL, observed=True)
-    table["selected"] = (table.probability == fits.probability.transform("max")).astype(float)
+    table["selected"] = np.isclose(table.probability, fits.probability.transform("max"), 1e-12, 0)
+    table["selected"] /= table.groupby(CELL, observed=True).selected.transform("sum")  # ties share
     table["usual"] = table.groupby([*series, by], observed=True).probability.transform("mean")
-    table["log_evidence"] = table.log_evidence.where(table.fitted)
     reference = table.log_evidence.to_numpy()[
         table.groupby(CELL, observed=True).usual.transform("idxmax")
     ]

@@ -93,6 +93,8 @@ def reweight(
         raise ValueError(
             f"{base!r} is no procedure with model evidences. {suggest(base, bayesian)}"
         )
+    if json.loads(results.attrs["settings"])["procedures"][base].get("truncate") is False:
+        raise ValueError(f"{base!r} chose its models by its weights, so new weights need a run.")
     for name in sorted(weights.keys() & set(names)):
         raise ValueError(f"there is a procedure {name!r} already; choose another name.")
 

@@ -226,26 +226,17 @@ class Slices:
 
 
 def _start(target: Target, chains: int, rng: np.random.Generator) -> np.ndarray:
-    """The posterior's centre or, on a lattice, random nearby points that track it."""
+    """The posterior's centre or, on a lattice, a different nearby point for each chain."""
     region, peak = target.region, centre(target)
     state = np.tile(np.append(peak.eta, peak.level), (chains, 1))
     if region.spacing:
-        wanted, theta = peak.eta - (peak.level if region.is_box else peak.eta[0]), state[:, :-1]
-        drift = region.spacing * rng.uniform(-0.5, 0.5, theta.shape)
-        z = differences(region.rows, np.rint((wanted + drift).T / region.spacing) * region.spacing)
-        if (np.abs(z) > region.reach[:, None]).any():
-            z = _tracked(region, differences(region.rows, wanted), chains)
-        theta[:] = accumulate(region.rows, z, region.spacings).T + (peak.eta - wanted)[0]
+        level = peak.level if region.is_box else peak.eta[0]
+        wanted, carried = differences(region.rows, peak.eta - level), np.zeros(chains)
+        z = np.zeros((len(wanted), chains))
+        for j in range(0 if region.is_box else 1, len(z)):
+            aim = wanted[j] + carried
+            dithered = region.snap(aim + region.spacing * rng.uniform(-1, 1, chains))
+            z[j] = dithered.clip(-region.bounds[j], region.bounds[j])
+            carried = (aim - z[j]) * (not region.is_box)  # or the errors would add up along θ
+        state[:, :-1] = accumulate(region.rows, z, region.spacings).T + level
     return state
-
-
-def _tracked(region: Region, wanted: np.ndarray, chains: int) -> np.ndarray:
-    """Round differences within their bounds, carrying each rounding error to the next."""
-    z, carried = np.zeros(len(wanted)), 0.0
-    for j in range(0 if region.is_box else 1, len(z)):
-        aim = wanted[j] + carried
-        z[j] = np.clip(
-            np.rint(aim / region.spacing) * region.spacing, -region.bounds[j], region.bounds[j]
-        )
-        carried = 0.0 if region.is_box else aim - z[j]
-    return np.tile(z[:, None], chains)

@@ -10,6 +10,8 @@ from bayesadapt.numerics.compiled import kernel
 from bayesadapt.protocols import Diagnostics
 
 _LEAST_SHARE = 0.6
+_WIDEST = 0.25
+"""Beyond this variance of the log density, its exponential left tail escapes the Gaussian."""
 _MAX_PAIRS_TIMES_J = 2e7
 
 
@@ -19,6 +21,7 @@ class LaplaceProposal:
     def __init__(self, target: Target, peak: Peak) -> None:
         self.target, self.peak = target, peak
         variances = bsplines.variance_at_nodes(target.nodes, banded.inverse_band(peak.factor))
+        self.widest = variances.max()
         self._pull = bsplines.gather(target.nodes, -peak.masses * variances / 2)
         self._shift = banded.solve(peak.factor, self._pull)
         z = differences(target.region.rows, peak.eta)
@@ -97,6 +100,8 @@ def solve(
     if peak is None:
         return None
     proposal = LaplaceProposal(target, peak)
+    if proposal.widest > _WIDEST:
+        return None
     eta, log_weights = proposal.pairs(max(draws // 2, 32), rng)
     weights, log_total = montecarlo.normalise(log_weights)
     effective = montecarlo.effective_size(weights)

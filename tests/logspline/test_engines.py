@@ -1,0 +1,160 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayesadapt as ba
+from bayesadapt.logspline.target import integrals
+from bayesadapt.numerics.montecarlo import chain_effective_size
+
+ENGINES = pytest.mark.parametrize(
+    "engine", [ba.Quadrature(), ba.MCMC()], ids=["quadrature", "mcmc"]
+)
+REGIMES = {
+    "one observation": (1, 1, ba.LogSpline(12)),
+    "empty intervals": (60, 4, ba.LogSpline(30)),
+    "box binds, small n": (1000, 4, ba.LogSpline(6, 3, ba.FlatPrior(2))),
+    "box binds one side": (10**5, 4, ba.LogSpline(25, 5, ba.FlatPrior(5))),
+    "box binds, huge n": (10**12, 1, ba.LogSpline(8, 4, ba.FlatPrior(0.5))),
+    "regular": (10**5, 1, ba.LogSpline(40)),
+    "huge n": (10**12, 1, ba.LogSpline(200)),
+    "fine grid, huge n": (10**12, 1, ba.LogSpline(5, 4, ba.GridPrior(5, 2e-6))),
+    "sparse": (10**5, 1, ba.LogSpline(13, 4, ba.SparsePrior(64, 2, 0.01))),
+    "sparse, truth outside": (10**5, 1, ba.LogSpline(20, 4, ba.SparsePrior(4, 1, 0.02))),
+    "Huang, truth outside": (10**5, 1, ba.LogSpline(13, 4, ba.HuangPrior(16, 2, 0.01))),
+    "wild prior": (3, 1, ba.LogSpline(9, 1, ba.SparsePrior(100, 2, 0.5))),
+}
+
+
+@pytest.mark.parametrize(("n", "amplitude", "model"), REGIMES.values(), ids=REGIMES)
+def test_engines_agree_and_bounds_hold(n, amplitude, model):
+    sample = ba.HolderSeries(1.5, amplitude).draw(n, 2)
+    first, second = (model.posterior(sample, engine=e, rng=0) for e in (ba.Quadrature(), ba.MCMC()))
+    error = np.hypot(first.log_evidence_se, second.log_evidence_se)
+    assert max(first.log_evidence_se, second.log_evidence_se) <= 0.05
+    assert abs(first.log_evidence - second.log_evidence) < 4 * error
+    assert min(model.evidence_bounds(sample)) > first.log_evidence - 4 * error
+    assert second.diagnostics.r_hat < 1.05
+
+    draws = [posterior.densities(1000, 1).log_coefficients.T for posterior in (first, second)]
+    sizes = [chain_effective_size(d.reshape(2, 500, -1)).clip(max=250) for d in draws]
+    variance = sum(d.var(axis=0) / size for d, size in zip(draws, sizes, strict=True))
+    assert (np.abs(draws[0].mean(axis=0) - draws[1].mean(axis=0)) < 4.5 * np.sqrt(variance)).all()
+
+
+@ENGINES
+@pytest.mark.parametrize("n", [10**4, 10**12])
+def test_histogram_matches_the_dirichlet_integral(engine, n):
+    sample, bins, bound = ba.HolderSeries().draw(n, 0), 6, 10
+    counts = sample.moments(np.arange(bins + 1) / bins, 0)[:, 0]
+    shares = np.random.default_rng(0).dirichlet(counts, 20_000)
+    room = np.mean(2 * bound - np.ptp(np.log(shares), axis=1))
+    # Stirling's series, since gammaln would lose 10^-2 to rounding at n = 10^12.
+    tails = [np.log(2 * np.pi / c) / 2 + 1 / (12 * c) for c in (*counts, n)]
+    exact = special.xlogy(counts, bins * counts / n).sum() + sum(tails[:-1]) - tails[-1]
+    exact += np.log(room) - bins * np.log(2 * bound)
+    posterior = ba.LogSpline(bins, 1).posterior(sample, engine=engine, rng=0)
+    assert abs(posterior.log_evidence - exact) < 4 * posterior.log_evidence_se + 1e-4
+
+
+@pytest.mark.parametrize("route", ["centred", "particles", "mcmc"])
+def test_standard_errors_are_honest(route):
+    sample = ba.HolderSeries().draw(1000 if route == "centred" else 15, 0)
+    model, repeats = ba.LogSpline(6, 3, ba.FlatPrior(4)), 40
+    exact = model.posterior(sample, engine=ba.Quadrature("exact", draws=10), rng=0).log_evidence
+    engine = ba.MCMC() if route == "mcmc" else ba.Quadrature(route)
+    fits = [model.posterior(sample, engine=engine, rng=seed) for seed in range(repeats)]
+    z = np.array([(fit.log_evidence - exact) / fit.log_evidence_se for fit in fits])
+    assert abs(z.mean()) < 4 / np.sqrt(repeats)
+    assert stats.chi2.ppf(1e-4, repeats) / 2 < z @ z < stats.chi2.isf(1e-4, repeats)
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    ("n", "model"),
+    [
+        (8, ba.LogSpline(6, 3, ba.FlatPrior(3))),
+        (3000, ba.LogSpline(5, 4, ba.FlatPrior(1.5))),
+        (300, ba.LogSpline(6, 3, ba.HuangPrior(3, 2, 0.1))),
+    ],
+)
+def test_simulation_based_calibration(engine, n, model):
+    rng, ranks, grid = np.random.default_rng(1), [], np.linspace(0, 1, 4001)
+    for theta in model.prior.region(model.basis).draw(100, rng):
+        cumulative = np.cumsum(np.exp(model.basis.evaluate(theta, (grid[1:] + grid[:-1]) / 2)))
+        x = np.interp(rng.random(n), np.append(0, cumulative / cumulative[-1]), grid)
+        posterior = model.posterior(x, engine=engine, rng=rng)
+        both = np.vstack([theta, posterior.sample(96, rng)[::4]])
+        likelihood = both @ posterior.target.statistic - n * np.log(
+            integrals(model.basis.nodes(16), both.T)
+        )
+        watched = np.column_stack([both[:, 1:], likelihood])
+        ranks.append((watched[1:] < watched[0]).sum(axis=0))
+    uniform = (np.array(ranks) + rng.random(np.shape(ranks))) / 25
+    assert stats.kstest(uniform, "uniform").pvalue.min() > 1e-3 / uniform.shape[1]
+
+
+def test_tempering_equals_fewer_data():
+    x, model = np.array([0.1, 0.4, 0.45, 0.9]), ba.LogSpline(4, 2, ba.FlatPrior(2))
+    engine = ba.Quadrature("exact")
+    tempered = model.posterior(np.tile(x, 4), engine=engine, power=0.25)
+    assert tempered.log_evidence == pytest.approx(model.posterior(x, engine=engine).log_evidence)
+
+
+@ENGINES
+@pytest.mark.parametrize("n", [10, 10**4])
+def test_posteriors_are_seeded_immutable_densities(engine, n):
+    x = ba.HolderSeries().draw(n, 0).points
+    posterior, again = (ba.LogSpline(8).posterior(x, engine=engine, rng=3) for _ in range(2))
+    draws = posterior.sample(101, rng=1)
+    assert draws.shape == (101, 8) and np.abs(draws).max() <= 10
+    assert (posterior.sample(101, rng=2) != draws).any()
+    assert (pickle.loads(pickle.dumps(again)).sample(101, rng=1) == draws).all()
+    assert (posterior.sample(101, rng=1) == draws).all()
+    grid = np.linspace(0, 1, 4001)
+    assert np.trapezoid(posterior.pdf(grid), grid) == pytest.approx(1, abs=1e-3)
+    assert posterior.pdf([-0.1, 1.1]).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("model", "engine", "n", "message"),
+    [
+        (ba.LogSpline(30), ba.Quadrature("centred"), 10, "too far from Gaussian"),
+        (ba.LogSpline(30), ba.Quadrature("exact"), 10**4, "exact chain needs"),
+        (
+            ba.LogSpline(12, 4, ba.GridPrior(10, 0.2)),
+            ba.Quadrature(effort=0.01),
+            10**6,
+            "too coarse",
+        ),
+        (
+            ba.LogSpline(43, 4, ba.SparsePrior(16, 2, 6e-4)),
+            ba.MCMC(effort=1e-3),
+            10**8,
+            "not mixed",
+        ),
+    ],
+)
+def test_what_cannot_be_trusted_is_refused(model, engine, n, message):
+    with pytest.raises(ba.UnreliableError, match=message):
+        model.posterior(ba.HolderSeries(2).draw(n, 0), engine=engine, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ba.LogSpline(5).posterior([0.5, 1.5, -2]), r"2 of 3 observations lie outside"),
+        (lambda: ba.LogSpline(5).posterior([0.5, np.nan]), "NaN"),
+        (lambda: ba.LogSpline(5).posterior([]), "no observations"),
+        (lambda: ba.LogSpline(5).posterior(np.zeros((3, 2))), "one column"),
+        (lambda: ba.LogSpline(3, order=4), "below order"),
+        (lambda: ba.LogSpline(10**9), "memory"),
+        (lambda: ba.LogSpline(5, prior="grid").posterior([0.5]), "needs a spacing"),
+        (lambda: ba.LogSpline(5, prior="sparce"), "Did you mean 'sparse'"),
+        (lambda: ba.FlatPrior(-1), "greater than 0"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,57 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.interpolate import BSpline
+
+from bayesadapt.numerics import banded, bsplines, legendre
+from bayesadapt.numerics.bsplines import Basis
+
+bases = st.builds(Basis, st.integers(1, 12), st.integers(1, 6), st.booleans())
+
+
+def design(basis, x):
+    return BSpline.design_matrix(x, basis.knots, basis.order - 1).toarray()
+
+
+@given(bases)
+def test_statistic_and_values_match_scipy(basis):
+    rng = np.random.default_rng(0)
+    x = np.sort(np.r_[basis.edges, rng.random(30)])
+    theta = rng.normal(size=basis.dimension)
+    moments = legendre.atom_moments(x, np.ones(1), basis.edges, basis.order - 1)
+    assert_allclose(basis.sums(moments), design(basis, x).sum(axis=0), atol=1e-11)
+    assert_allclose(basis.evaluate(theta, x), design(basis, x) @ theta, atol=1e-11)
+
+
+@given(bases, st.sampled_from([0.01, 0.2, 3.0]))
+def test_sums_over_nodes_match_dense_algebra(basis, scale):
+    rng = np.random.default_rng(1)
+    nodes, (x, weights) = basis.nodes(7), legendre.composite(basis.edges, 7)
+    columns = scale * rng.normal(size=(basis.dimension, 9))
+    splines, masses = design(basis, x) @ columns, rng.random((basis.intervals, 7))
+    remainders = masses.ravel() @ (np.expm1(splines) - splines - splines**2 / 2)
+    assert_allclose(bsplines.exp_remainders(nodes, masses, columns), remainders, 1e-7, 1e-14)
+    assert_allclose(bsplines.exp_integrals(nodes, columns), weights @ np.exp(splines), 1e-13)
+    assert_allclose(bsplines.gather(nodes, masses), masses.ravel() @ design(basis, x))
+
+
+@given(bases)
+def test_banded_algebra_matches_dense(basis):
+    rng = np.random.default_rng(2)
+    masses = 1 + rng.random((basis.intervals, 7))
+    values = design(basis, legendre.composite(basis.edges, 7)[0])
+    dense = values.T @ (masses.reshape(-1, 1) * values) + np.eye(basis.dimension)
+    band = np.zeros((basis.dimension, basis.order))
+    band[:, 0] = 1
+    bsplines.add_gram(basis.nodes(7), masses, band)
+    factor, inverse = banded.factorise(band), np.linalg.inv(dense)
+    right, root = rng.normal(size=basis.dimension), np.eye(basis.dimension)
+    banded.colour(factor, root)
+    variances = bsplines.variance_at_nodes(basis.nodes(7), banded.inverse_band(factor))
+    assert_allclose(banded.solve(factor, right), inverse @ right)
+    assert_allclose(root @ root.T, inverse, atol=1e-12)
+    assert_allclose(variances.ravel(), np.diag(values @ inverse @ values.T))
+    assert_allclose(
+        banded.log_gaussian_volume(factor), np.linalg.slogdet(2 * np.pi * inverse)[1] / 2
+    )
