@@ -23,12 +23,15 @@ class Selector(OnFamily):
     ----------
     smoothness
         Levels α, for the models that ``bayes`` uses. By default the numbers of intervals are
-        instead the rounded powers of √2 up to ``resolution`` · n^(1/3).
+        instead the rounded powers of √2 up to 3c · n^(1/3), for c = ``resolution``; ``pac-bayes``
+        stops at c · n^(1/3).
     """
 
     smoothness: Levels | None = None  # type: ignore[assignment]
 
     task: ClassVar[str] = "density"
+    reach: ClassVar[float] = 3.0
+    """It puts the best model for smoothness 1 inside the ladder, not at its end."""
 
     def __post_init__(self) -> None:
         shared = {field.name for field in fields(OnFamily)}
@@ -45,7 +48,7 @@ class Selector(OnFamily):
         if self.smoothness is not None:
             return super().candidates(n)
         prior: Any = self.prior
-        ladder = ByDimension(self.order or 4, (prior.bound,), 2**0.5, self.resolution)
+        ladder = ByDimension(self.order or 4, (prior.bound,), 2**0.5, self.reach * self.resolution)
         return ladder.candidates(n)
 
     def splines(self, n: int) -> list[LogSpline]:

@@ -1,6 +1,6 @@
 """Catoni's selectors among tempered log-spline posteriors."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class PacBayes(Selector):
     weights: Annotated[Weights, role("weights", "__call__")] = UniformWeights()
     approximate: bool = False
     engine: Annotated[Engine, role("engine", "solve")] | None = None
+
+    reach: ClassVar[float] = 1.0  # tempering makes the useful models far smaller
 
     def _log_weights(self, n: int) -> np.ndarray:
         """log μ; it also refuses what the guarantee does not cover."""
