@@ -69,9 +69,9 @@ class CaseBayesFactor:
     def draw(self, table: pd.DataFrame) -> Figure:
         with plotting.style():
             figure, (ax,) = plotting.panels(1)
+            ax.set_yscale("symlog", linthresh=1, linscale=0.5)
             frame = Frame(r"$\log(m_{ss}/m_s)$", level=0.0)
             handles = draw_panel(table, ax, frame, list(table.line.unique()))
-            ax.set_yscale("symlog", linthresh=1, linscale=0.5)
             ax.legend(handles=handles, fontsize=7, loc="lower left")
             figure.supxlabel(footnote(table), fontsize=7, color="#555555")
         return figure

@@ -89,10 +89,11 @@ def test_evidence_of_one_cluster_matches_its_closed_form_at_large_n():
 
 def test_coarse_cells_are_corrected_to_the_evidence_of_fine_ones(monkeypatch):
     sample, model = ba.NormalMixture().draw(150_000, 3), ba.DirichletMixture(sigma=0.6)
-    fine = model.posterior(sample, rng=0)
+    engine = ba.Annealing(tolerance=0.25)
+    fine = model.posterior(sample, engine=engine, rng=0)
     wide = replace(model.chain(sample), cell_width=5.0)
     monkeypatch.setattr(Chain, "suited_to", lambda self, draws: self)
-    coarse = ba.Annealing().solve(wide, np.random.default_rng(1))
+    coarse = engine.solve(wide, np.random.default_rng(1))
     tolerance = 4 * np.hypot(fine.log_evidence_se, coarse.log_evidence_se)
     assert abs(coarse.binning_correction) > tolerance, "too little binning error to show"
     assert abs(fine.log_evidence - coarse.log_evidence) < tolerance
