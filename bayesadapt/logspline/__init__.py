@@ -2,6 +2,7 @@
 
 EXPORTS: dict[str, str | None] = {
     "model:LogSpline": None,
+    "region:make_region": None,
     "priors:FlatPrior": "prior:flat",
     "priors:GridPrior": "prior:grid",
     "priors:SparsePrior": "prior:sparse",

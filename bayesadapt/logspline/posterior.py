@@ -1,6 +1,6 @@
 """A log-spline posterior and its draws, as densities."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayesadapt.logspline import fda
 from bayesadapt.logspline.target import Solution, Target, integrals
 from bayesadapt.numerics import bsplines, legendre
 from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.problems.densities import on_unit_interval, project_root
 from bayesadapt.protocols import Density, Seed
 
 _MAX_VALUES = 2**28
@@ -34,10 +35,7 @@ class PiecewiseLogPolynomial:
         return np.arange(count * parts + 1) / (count * parts)
 
     def logpdf(self, x: ArrayLike) -> np.ndarray:
-        x = np.asarray(x, float)
-        inside = (x >= 0) & (x <= 1)
-        values = legendre.evaluate_pieces(self.pieces, np.where(inside, x, 0).ravel())
-        return np.where(inside, values.reshape(x.shape), np.where(np.isnan(x), np.nan, -np.inf))
+        return on_unit_interval(self.pieces, x, -np.inf)
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
         return np.exp(self.logpdf(x))
@@ -47,22 +45,6 @@ def _normalised(nodes: bsplines.Nodes, theta: np.ndarray) -> np.ndarray:
     """Shift each column so that it is a log density."""
     eta = np.subtract(theta, theta.max(axis=0), order="C")
     return eta - np.log(integrals(nodes, eta))
-
-
-@lru_cache(maxsize=32)
-def _project_root(target: Density, intervals: int, count: int) -> tuple[np.ndarray, float]:
-    """Project √target on piecewise polynomials: values at Gauss nodes, and the squared residual.
-
-    A draw's h² then costs O(J), however rough the target.
-    """
-    edges = np.arange(intervals + 1) / intervals
-    x, weights = legendre.composite(np.union1d(edges, target.breakpoints), count)
-    root, inside = np.sqrt(target.pdf(x)), (x > 0) & (x < 1)
-    pieces = legendre.atom_moments(x, weights * root, edges, count - 1)
-    pieces *= intervals * (2 * np.arange(count) + 1)
-    root[inside] -= legendre.evaluate_pieces(pieces, x[inside])
-    nodes = legendre.composite(edges, count)[0]
-    return legendre.evaluate_pieces(pieces, nodes).reshape(-1, count), float(weights @ root**2)
 
 
 class SplineDraws:
@@ -93,7 +75,8 @@ class SplineDraws:
     def squared_hellinger(self, target: Density) -> np.ndarray:
         if target not in self._distances:
             count = self._distance_count
-            values, residual = _project_root(target, self.basis.intervals, count)
+            pieces, residual = project_root(target, self.basis.intervals, count)
+            values = pieces @ legendre.to_values(count)
             nodes = self.basis.nodes(count)
             distances = bsplines.root_distances(nodes, self.log_coefficients, values)
             self._distances[target] = distances + residual

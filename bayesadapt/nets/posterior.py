@@ -1,29 +1,18 @@
 """A net's posterior and its draws, as densities."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesadapt.nets.lattice import Lattice
-from bayesadapt.numerics import legendre
-from bayesadapt.protocols import Density, Diagnostics, Seed
+from bayesadapt.problems.densities import on_unit_interval, project_root
+from bayesadapt.protocols import Diagnostics, Seed
 
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
 _MAX_VALUES = 2**27
-
-
-@lru_cache(maxsize=32)
-def _project_root(target: Density, cells: int) -> tuple[np.ndarray, float]:
-    """√target's best mean and half rise on each cell, and the squared distance that is left."""
-    edges = np.arange(cells + 1) / cells
-    x, weights = legendre.composite(np.union1d(edges, target.breakpoints), 5)
-    root, inside = np.sqrt(target.pdf(x)), (x > 0) & (x < 1)
-    pieces = legendre.atom_moments(x, weights * root, edges, 1) * cells * np.array([1, 3])
-    root[inside] -= legendre.evaluate_pieces(pieces, x[inside])
-    return pieces, float(weights @ root**2)
 
 
 class NetDraws:
@@ -50,7 +39,7 @@ class NetDraws:
         return np.column_stack([self.weights @ term for term in terms])
 
     def squared_hellinger(self, target: Any) -> np.ndarray:
-        pieces, residual = _project_root(target, self.cells)
+        pieces, residual = project_root(target, self.cells, 2)
         gaps = (self._means - pieces[:, 0]) ** 2 + (self._rises - pieces[:, 1]) ** 2 / 3
         return gaps.mean(axis=1) + residual
 
@@ -95,10 +84,7 @@ class NetPosterior:
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
         """The posterior mean density at ``x``."""
-        x = np.asarray(x, float)
-        inside = (x >= 0) & (x <= 1)
-        values = legendre.evaluate_pieces(self._pieces, np.where(inside, x, 0).ravel())
-        return np.where(inside, values.reshape(x.shape), np.where(np.isnan(x), np.nan, 0.0))
+        return on_unit_interval(self._pieces, x, 0.0)
 
     def sample(self, size: int, rng: Seed = None) -> np.ndarray:
         """Independent paths of whole levels: one level per cell for α ≤ 1, else one per knot."""

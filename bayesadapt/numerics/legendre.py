@@ -15,10 +15,15 @@ def gauss(nodes: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
+def to_values(nodes: int) -> np.ndarray:
+    """The matrix M for which ``coefficients @ M`` is a Legendre series at the Gauss nodes."""
+    return np.polynomial.legendre.legvander(gauss(nodes)[0], nodes - 1).T.copy()
+
+
+@cache
 def to_coefficients(nodes: int) -> np.ndarray:
-    """The matrix M for which ``values @ M`` are the interpolant's Legendre coefficients."""
-    points, _ = gauss(nodes)
-    return np.linalg.inv(np.polynomial.legendre.legvander(points, nodes - 1)).T.copy()
+    """The inverse of :func:`to_values`."""
+    return np.linalg.inv(to_values(nodes))
 
 
 def composite(edges: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:

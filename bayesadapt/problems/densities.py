@@ -1,7 +1,7 @@
 """Mixtures of densities and of draws, and the rule that integrates a pair of densities."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,28 @@ def squared_hellinger(first: Density, second: Density) -> float:
     """∫(√p - √q)², from pointwise differences: 2 - 2∫√(pq) would cancel at large n."""
     x, weights = joint_rule(first, second)
     return float(weights @ (np.sqrt(first.pdf(x)) - np.sqrt(second.pdf(x))) ** 2)
+
+
+def on_unit_interval(pieces: np.ndarray, x: ArrayLike, outside: float) -> np.ndarray:
+    """Legendre series on equal cells of [0, 1] at any points, with a constant beyond."""
+    x = np.asarray(x, float)
+    inside = (x >= 0) & (x <= 1)
+    values = legendre.evaluate_pieces(pieces, np.where(inside, x, 0).ravel())
+    return np.where(inside, values.reshape(x.shape), np.where(np.isnan(x), np.nan, outside))
+
+
+@lru_cache(maxsize=32)
+def project_root(target: Density, cells: int, terms: int) -> tuple[np.ndarray, float]:
+    """The Legendre coefficients of √target on equal cells of [0, 1], and the squared residual.
+
+    A draw's h² then costs one pass over its own cells, however rough the target.
+    """
+    edges = np.arange(cells + 1) / cells
+    x, weights = legendre.composite(np.union1d(edges, target.breakpoints), max(terms, 5))
+    root = np.sqrt(target.pdf(x))
+    pieces = legendre.atom_moments(x, weights * root, edges, terms - 1)
+    pieces *= cells * (2 * np.arange(terms) + 1)
+    return pieces, float(weights @ (root - on_unit_interval(pieces, x, 0.0)) ** 2)
 
 
 class Mixture:

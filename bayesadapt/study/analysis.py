@@ -160,7 +160,9 @@ def summarise(
     ).reset_index()
 
 
-def fit_line(x: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float) -> dict[str, float]:
+def fit_line(
+    x: np.ndarray, y: np.ndarray, errors: np.ndarray, replicates: np.ndarray, level: float
+) -> dict[str, float]:
     """The least-squares slope, with an interval for Monte Carlo error and for curvature.
 
     Three parts add in quadrature: the points' own errors; their scatter about the line beyond
@@ -172,7 +174,10 @@ def fit_line(x: np.ndarray, y: np.ndarray, errors: np.ndarray, level: float) -> 
         return dict.fromkeys(("slope", "low", "high", "se", "drift"), np.nan)
     weights = x / (x @ x)
     slope, variance, drift = weights @ y, weights**2 @ errors**2, 0.0
-    spread = t_quantile(level, np.inf) ** 2 * variance
+    # Welch and Satterthwaite's degrees of freedom, since the errors are estimates too.
+    with tolerating_gaps():
+        freedom = variance**2 / np.sum((weights * errors) ** 4 / (replicates[known] - 1))
+    spread = t_quantile(level, freedom) ** 2 * variance if variance else 0.0
     if len(x) > 2:
         scatter = np.sum((y - y.mean() - slope * x) ** 2) / (len(x) - 2) - np.mean(errors**2)
         spread += t_quantile(level, len(x) - 2) ** 2 * max(scatter, 0) / (x @ x)
@@ -193,7 +198,8 @@ def _fit_groups(table: pd.DataFrame, x: pd.Series, y: str, level: float) -> pd.D
     with tolerating_gaps():
         table = table.assign(x=x, y=np.log(table[y]), error=table.se / table[y])
     for names, group in table.groupby(SERIES, sort=False):
-        line = fit_line(group.x.to_numpy(), group.y.to_numpy(), group.error.to_numpy(), level)
+        x, y_values, errors, replicates = group[["x", "y", "error", "replicates"]].to_numpy(float).T
+        line = fit_line(x, y_values, errors, replicates, level)
         counts = group[["unreliable", "failed"]].sum().to_dict()
         rows.append(dict(zip(SERIES, names, strict=True)) | line | counts)
     return pd.DataFrame(
@@ -281,9 +287,21 @@ def worst_case(
             rows.append(
                 (family, results.procedure.values[p], results.n.values[i], worst, error)
                 + (worst - half, worst + half, means[top], results[over].values[top])
-                + (top in (members[0], members[-1]), *counts[members, p, i].sum(axis=0))
+                + (top in (members[0], members[-1]), size, *counts[members, p, i].sum(axis=0))
             )
-    columns = ["n", "worst", "se", "low", "high", "raw", "at", "at_edge", "unreliable", "failed"]
+    columns = [
+        "n",
+        "worst",
+        "se",
+        "low",
+        "high",
+        "raw",
+        "at",
+        "at_edge",
+        "replicates",
+        "unreliable",
+        "failed",
+    ]
     return pd.DataFrame(rows, columns=SERIES + columns)
 
 

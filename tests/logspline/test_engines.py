@@ -120,11 +120,11 @@ def test_posteriors_are_seeded_immutable_densities(engine, n):
 @pytest.mark.parametrize(
     ("model", "engine", "n", "message"),
     [
-        (ba.LogSpline(30), ba.Quadrature("centred"), 10, "too far from Gaussian"),
-        (ba.LogSpline(30), ba.Quadrature("exact"), 10**4, "exact chain needs"),
+        (ba.LogSpline(30), ba.Quadrature("centred"), 10, "'centred' cannot be trusted"),
+        (ba.LogSpline(30), ba.Quadrature("exact"), 10**4, "'exact' cannot be trusted"),
         (
             ba.LogSpline(12, 4, ba.GridPrior(10, 0.2)),
-            ba.Quadrature(effort=0.01),
+            ba.Quadrature(effort=1e-4),
             10**6,
             "too coarse",
         ),

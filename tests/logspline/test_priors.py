@@ -10,6 +10,7 @@ from scipy.interpolate import BSpline, make_lsq_spline
 import bayesadapt as ba
 from bayesadapt.context import Context
 from bayesadapt.logspline.region import differences
+from bayesadapt.logspline.target import integrals
 from bayesadapt.numerics import legendre
 
 SIZES = [10**4, 10**6, 10**8, 10**10]
@@ -38,7 +39,9 @@ def log_likelihoods(model, x, theta):
 
 
 @pytest.mark.parametrize(
-    "engine", [ba.Quadrature(), ba.Quadrature("particles"), ba.MCMC()], ids=str
+    "engine",
+    [ba.Quadrature(), ba.Quadrature("particles"), ba.Quadrature("windowed"), ba.MCMC()],
+    ids=str,
 )
 @pytest.mark.parametrize(
     "model",
@@ -83,6 +86,38 @@ def test_huangs_prior_matches_averaging_over_the_prior(engine):
     posterior = model.posterior(x, engine=engine, rng=0)
     error = np.hypot(posterior.log_evidence_se, stats.sem(likelihoods) / likelihoods.mean())
     assert abs(posterior.log_evidence - np.log(likelihoods.mean())) < 4 * error
+
+
+@pytest.mark.parametrize(
+    ("model", "n", "check"),
+    [
+        (ba.LogSpline(8, 3, ba.GridPrior(4, 0.5)), 10**4, ba.Quadrature("exact")),
+        (ba.LogSpline(8, 3, ba.GridPrior(0.6, 0.1)), 10**5, ba.Quadrature("exact")),
+        (ba.LogSpline(19, 4, ba.SparsePrior(2, 2, 0.004)), 10**6, ba.Quadrature("particles")),
+    ],
+    ids=["coarse grid", "coarse grid that binds", "truth far outside the ball"],
+)
+def test_the_windowed_chain_matches_other_routes(model, n, check):
+    sample = ba.HolderSeries(2).draw(n, 0)
+    ours, other = (
+        model.posterior(sample, engine=e, rng=0) for e in (ba.Quadrature("windowed"), check)
+    )
+    error = np.hypot(ours.log_evidence_se, other.log_evidence_se)
+    assert abs(ours.log_evidence - other.log_evidence) < 4 * error + 1e-4
+
+
+def test_a_sparse_prior_far_from_the_truth_has_a_precise_evidence():
+    sample, model = (
+        ba.HolderSeries(2).draw(10**8, 0),
+        ba.LogSpline(43, 4, ba.SparsePrior(16, 2, 6e-4)),
+    )
+    posterior = model.posterior(sample, rng=0)
+    assert posterior.log_evidence_se < 0.05
+    # Its likeliest paths alone must make up most of the evidence, and cannot exceed it.
+    paths, target = np.unique(posterior.sample(2000, 1), axis=0), posterior.target
+    logs = paths @ target.statistic - target.n * np.log(integrals(target.nodes, paths.T))
+    share = np.exp(special.logsumexp(logs) - target.region.log_size - posterior.log_evidence)
+    assert 0.5 < share < 1.001
 
 
 def model_for(prior, smoothness, n):

@@ -57,13 +57,15 @@ def test_slopes_and_powers_recover_what_was_put_in(compute):
 
 
 def test_slope_intervals_cover():
-    rng, x, errors = np.random.default_rng(0), np.arange(6.0), np.linspace(0.1, 0.3, 6)
-    fits = [fit_line(x, 2 * x + errors * rng.normal(size=6), errors, 0.95) for _ in range(1000)]
-    assert np.mean([fit["low"] < 2 < fit["high"] for fit in fits]) > 0.95 - 4 * np.sqrt(
-        0.0475 / 1000
+    rng, x, spreads = np.random.default_rng(0), np.arange(6.0), np.linspace(0.1, 0.6, 6)
+    replicates = 2 * x + spreads * rng.normal(size=(1000, 3, 6))
+    fits = [fit_line(x, y.mean(0), stats.sem(y), np.full(6, 3), 0.95) for y in replicates]
+    covered = np.mean([fit["low"] < 2 < fit["high"] for fit in fits])
+    assert covered > 0.95 - 4 * np.sqrt(0.0475 / 1000)
+    variances = [fit["se"] ** 2 for fit in fits]
+    assert np.var([fit["slope"] for fit in fits]) == pytest.approx(
+        np.mean(variances), rel=4 * np.sqrt(3 / 1000)
     )
-    spread = np.std([fit["slope"] for fit in fits])
-    assert spread == pytest.approx(fits[0]["se"], rel=4 / np.sqrt(2000))
 
 
 def test_worst_case_removes_bias_and_flags_the_edge(compute):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesadapt.numerics.compiled import exp, kernel, summing_kernel
+from bayesadapt.numerics.compiled import dot, exp, kernel, summing_kernel
 
 _TOLERANCE = 5e-3
 _MAX_STEPS = 200
@@ -121,14 +121,6 @@ def _add_product(total: np.ndarray, weight: float, x: np.ndarray, y: np.ndarray)
         total[j] += weight * x[j] * y[j]
 
 
-@summing_kernel
-def _dot(x: np.ndarray, y: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += x[j] * y[j]
-    return total
-
-
 @kernel
 def _differences(rows: np.ndarray, eta: np.ndarray) -> np.ndarray:
     z = np.zeros(len(eta))
@@ -160,12 +152,12 @@ def _objective(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     masses, ones = _at_nodes(problem.values, eta), np.ones(len(eta))
     z = _differences(problem.rows, eta) - means - c * problem.loadings
-    value = _dot(problem.statistic, eta) - (_dot(precisions * z, z) + c * c) / 2
+    value = dot(problem.statistic, eta) - (dot(precisions * z, z) + c * c) / 2
     for g in range(len(masses)):
         row, weight = masses[g], problem.weights[g]
         for k in range(len(row)):
             row[k] = weight * exp(row[k])
-        value -= _dot(row, ones)
+        value -= dot(row, ones)
     return value, z, masses
 
 
@@ -190,11 +182,11 @@ def find_mode(
                     _add(band[k, i:], values[i, g] * values[i - k, g], masses[g])
         log_determinant = _factorise(band)
         step, follow = _solve(band, gradient), _solve(band, border)
-        c_precision = 1 + _dot(loaded, problem.loadings) - _dot(follow, border)
-        c_gradient = _dot(loaded, z) - c
-        c_step = (c_gradient + _dot(border, step)) / c_precision
+        c_precision = 1 + dot(loaded, problem.loadings) - dot(follow, border)
+        c_gradient = dot(loaded, z) - c
+        c_step = (c_gradient + dot(border, step)) / c_precision
         _add(step, c_step, follow)
-        rise = _dot(gradient, step) + c_gradient * c_step
+        rise = dot(gradient, step) + c_gradient * c_step
         log_volume = value + (rise - log_determinant - np.log(c_precision)) / 2
         if not np.isfinite(log_volume):
             break
@@ -230,7 +222,7 @@ def residual_moments(problem: Problem, mode: Mode) -> tuple[np.ndarray, np.ndarr
         for i in range(4):
             _add_product(pull[i:], -values[i, g] / 2, spread, mode.masses[g])
     shifts = _differences(rows, _solve(mode.factor, pull))
-    return shifts + moved * (_dot(mode.follow, pull) / mode.c_precision), variances
+    return shifts + moved * (dot(mode.follow, pull) / mode.c_precision), variances
 
 
 @summing_kernel

@@ -1,1 +1,1 @@
-"""The quadrature engine: exact chain, mode-centred and particle filter."""
+"""The quadrature engine: exact and windowed chains, mode-centred and particle filter."""

@@ -1,11 +1,11 @@
-"""The choice among the three quadrature routes."""
+"""The choice among the quadrature routes."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from bayesadapt.logspline.quadrature import centred, exact, particles
+from bayesadapt.logspline.quadrature import beam, centred, exact, particles
 from bayesadapt.logspline.target import Solution, Target, default_draws, default_tolerance
 from bayesadapt.protocols import UnreliableError
 from bayesadapt.settings import Count, Positive, component
@@ -13,16 +13,17 @@ from bayesadapt.settings import Count, Positive, component
 _QUICK_CHAIN = 2e7
 _SLOW_CHAIN = 5e9
 _PARTICLE_STEPS = 2e7
-_COARSE = 4.0
+_STATES = 6e6
+_COARSE = 3.0
 
 
 @component
 class Quadrature:
     """Integrate a log-spline posterior along its chain of coefficients.
 
-    By default it takes the first sound route: the exact chain for small or coarse lattices;
-    mode-centred importance sampling where the posterior is nearly Gaussian; and otherwise a
-    particle filter.
+    By default it takes the first sound route: the exact chain for small lattices, or its windowed
+    form for coarse ones; mode-centred importance sampling where the posterior is nearly Gaussian;
+    and otherwise a particle filter.
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ class Quadrature:
         Scales the most work that a route may spend.
     """
 
-    route: Literal["auto", "exact", "centred", "particles"] = "auto"
+    route: Literal["auto", "exact", "windowed", "centred", "particles"] = "auto"
     tolerance: Positive | None = None
     draws: Count | None = None
     effort: Positive = 1.0
@@ -46,30 +47,40 @@ class Quadrature:
         tolerance = self.tolerance or default_tolerance(target)
         draws = self.draws or default_draws(target)
         work, spacing = exact.work(target) / self.effort, target.region.spacing
+        routes: dict[str, Callable[[], Solution | None]] = {
+            "exact": lambda: exact.solve(target, draws, rng) if work <= _SLOW_CHAIN else None,
+            "windowed": lambda: beam.solve(target, tolerance, draws, self.effort * _STATES, rng),
+            "centred": lambda: centred.solve(target, tolerance, draws, rng),
+            "particles": lambda: particles.solve(
+                target, tolerance, draws, self.effort * _PARTICLE_STEPS, rng
+            ),
+        }
         # The lattice's step, in standard deviations of the best determined coefficient.
         coarseness = spacing * np.sqrt(target.statistic.max() / np.sqrt(target.basis.order))
-        if self.route == "exact" and work > _SLOW_CHAIN:
+        if not spacing:
+            sound = ["centred", "particles", "exact"]
+        elif coarseness <= _COARSE:
+            sound = ["particles", "windowed", "exact"]
+        else:
+            sound = ["windowed", "exact"]
+        if spacing and work <= _QUICK_CHAIN:
+            sound.sort(key=lambda route: route != "exact")
+
+        doubtful = []
+        for route in sound:
+            if self.route in ("auto", route) and (solution := routes[route]()):
+                if not solution.diagnostics.problem:
+                    return solution
+                doubtful.append(solution)
+        if doubtful:
+            return min(doubtful, key=lambda solution: solution.log_evidence_se)
+        if self.route != "auto":
             raise UnreliableError(
-                "the exact chain needs a box prior with few values per coefficient and a low "
-                "order. Let the engine choose its route."
+                f"the route {self.route!r} cannot be trusted with this posterior. Let the engine "
+                "choose its route."
             )
-        affordable = _SLOW_CHAIN if coarseness > _COARSE / 2 else _QUICK_CHAIN
-        if self.route == "exact" or (self.route == "auto" and spacing and work <= affordable):
-            return exact.solve(target, draws, rng)
-        if self.route != "particles":
-            if solution := centred.solve(target, tolerance, draws, rng):
-                return solution
-            if self.route == "centred":
-                raise UnreliableError(
-                    "the posterior is too far from Gaussian for the mode-centred route. Let the "
-                    "engine choose its route."
-                )
-        solution = particles.solve(target, tolerance, draws, self.effort * _PARTICLE_STEPS, rng)
-        if coarseness > _COARSE:
-            problem = (
-                f"the lattice's spacing is {coarseness:.3g} posterior standard deviations: too "
-                "coarse for the particle filter, with too many points for the exact chain. Use "
-                "a finer spacing, a smaller bound or a lower order."
-            )
-            return replace(solution, diagnostics=replace(solution.diagnostics, problem=problem))
-        return solution
+        raise UnreliableError(
+            f"the lattice's spacing is {coarseness:.3g} posterior standard deviations: too coarse "
+            "for the particle filter, with too many levels or points for a chain. Use a finer "
+            "spacing, or raise the engine's effort."
+        )

@@ -188,8 +188,8 @@ class Guide:
             raise UnreliableError("the bounds press too hard for double precision; widen them.")
         if region.is_box:
             for attempt in range(6):  # fit the sites at about the mean level
-                self._levels, self._level_shares = self._profile()
-                moves = (self._levels[1:] + self._levels[:-1]) / 2 - self._level
+                self.levels, self._level_shares = self._profile()
+                moves = (self.levels[1:] + self.levels[:-1]) / 2 - self._level
                 move = self._level_shares @ moves
                 if attempt == 5 or not move**2 > 0.1 * (self._level_shares @ moves**2):
                     break
@@ -270,6 +270,6 @@ class Guide:
         if not self.target.region.is_box:
             return np.zeros(count), np.zeros(count)
         u = (np.arange(count) + rng.random(count)) / count
-        levels = np.interp(u, np.append(0, np.cumsum(self._level_shares)), self._levels)
-        cells = np.searchsorted(self._levels[1:-1], levels)
-        return levels, np.log(self._level_shares / np.diff(self._levels))[cells]
+        levels = np.interp(u, np.append(0, np.cumsum(self._level_shares)), self.levels)
+        cells = np.searchsorted(self.levels[1:-1], levels)
+        return levels, np.log(self._level_shares / np.diff(self.levels))[cells]

@@ -59,7 +59,7 @@ def _draw_difference(
 
 
 @kernel
-def _add_interval(
+def add_interval(
     nodes: Nodes, sites: Sites, k: int, recent: np.ndarray, x: np.ndarray, gains: np.ndarray
 ) -> None:
     """Swap interval k's sites for its exact factor; ``recent[0]`` is the newest coefficient."""
@@ -144,7 +144,7 @@ def _filter(
             log_weights[p] += log_mass + widening - (root * mean) ** 2 / 2
             history[j, p] = recent[0, p] = y - offset
         if j >= order - 1:
-            _add_interval(nodes, sites, j - order + 1, recent, x, log_weights)
+            add_interval(nodes, sites, j - order + 1, recent, x, log_weights)
 
         top, total, crowding = -np.inf, 0.0, 0.0
         for p in range(particles):
@@ -219,7 +219,8 @@ def solve(
             4 if collapsed else 16,
             budget / (count * particles * size),
         )
-        if error <= tolerance or growth < 1.5:
+        hopeless = target.region.spacing and error > 10
+        if error <= tolerance or growth < 1.5 or hopeless:
             break
         more_islands = min(growth, 2) if effective > count / 3 else 1
         count, particles = 2 * int(count * more_islands / 2), int(particles * growth / more_islands)
