@@ -153,8 +153,8 @@ class SampledSplines(SplineFamily):
 
 
 def _positive(beta: float) -> float:
-    """The engines need β > 0; at 10^-3 the posterior is the prior in all but name."""
-    return beta or 1e-3
+    """The engines need β > 0; at 1/256 the posterior is the prior in all but name."""
+    return beta or 1 / 256
 
 
 def _reweighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
