@@ -66,7 +66,8 @@ def figure(name: str, values: Mapping[str, Any]) -> mo.Html:
     ]
     remake = f" `{tables.COMMAND} {name}` remakes the table." if lesson.tabulate else ""
     source = mo.md(f"<small>{lesson.source}{remake}</small>")
-    return mo.vstack([picture, mo.hstack([source, mo.hstack(buttons)], align="center")])
+    saving = mo.hstack(buttons, justify="end")
+    return mo.vstack([picture, mo.hstack([source, saving], align="center")])
 
 
 def guidance(name: str) -> mo.Html:

@@ -5,15 +5,23 @@ updates, and serves its own scripts, fonts and formulas.
 """
 
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import marimo
 import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.routing import Mount
 
 from bayesadapt import demos
 
 HOST = "127.0.0.1"
+# marimo's own menu exports pages that load their scripts from the network.
+_HIDE_MENU = "<style>[data-testid=notebook-actions-dropdown] { display: none }</style>"
 
 
 def listen(port: int) -> socket.socket:
@@ -38,11 +46,23 @@ def warm_up() -> None:
             lesson.picture("svg", n=lesson.controls["n"].values[0])
 
 
+def _application() -> Starlette:
+    notebook = str(Path(__file__).with_name("app.py"))
+    builder = marimo.create_asgi_app(quiet=True, html_head=_HIDE_MENU)
+    app: Any = builder.with_app(path="", root=notebook).build()
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        yield
+        # A mounted app is never told to stop, and its sessions would keep the process alive.
+        await app.routes[0].app.state.session_manager.shutdown()
+
+    # Otherwise a web page could reach the server by pointing its own name at loopback.
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+    return Starlette(routes=[Mount("", app)], middleware=[hosts], lifespan=lifespan)
+
+
 def serve(listener: socket.socket) -> None:
     """Run until interrupted."""
-    notebook = str(Path(__file__).with_name("app.py"))
-    app = marimo.create_asgi_app(quiet=True).with_app(path="", root=notebook).build()
-    # Otherwise a web page could reach the server by pointing its own name at loopback.
-    guarded = TrustedHostMiddleware(app, allowed_hosts=[HOST, "localhost"])
-    config = uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(_application(), log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])

@@ -59,7 +59,7 @@ def draw(n: int, smoothness: float, assumed: float) -> Figure:
     label(whole, "The posterior", "x", "density")
 
     errors = np.sqrt(draws[:, :MAGNIFIED]) - np.sqrt(true[:, None])
-    magnified.plot(X, errors * n**truth.rate_exponent, **thin)
+    magnified.plot(X, errors * n**truth.rate_exponent, **{**thin, "alpha": 0.8})
     magnified.axhline(0, **{**TRUTH, "linestyle": "--"})
     magnified.set(xlim=(0, 1), ylim=(-9, 9), yticks=(-8, -4, 0, 4, 8))
     label(magnified, f"{MAGNIFIED} draws' errors, magnified", "x", "(√draw − √truth) / ε")

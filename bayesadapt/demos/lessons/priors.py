@@ -71,7 +71,7 @@ def draw(n: int, seed: int) -> Figure:
         f"J = {spline.dimension},  ε = {spline.rate:.2g}"
     )
     figure, (*panels, entropy, mass) = canvas(
-        heading, "abcd;eeff", 6.0, hspace=0.5, wspace=0.3, right=0.98
+        heading, "abcd;eeff", 6.0, hspace=0.5, wspace=0.36, right=0.98
     )
     for i, (prior, ax) in enumerate(zip(FAMILIES, panels, strict=True)):
         curves = log_draws(_candidate(prior, n).model, SHOWN, stream("priors", prior, seed))

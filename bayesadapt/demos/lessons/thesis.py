@@ -33,7 +33,8 @@ def table_of(results: xr.Dataset) -> pd.DataFrame:
         scale = means.n ** minimax_exponent(smoothness)
         means["amplitude"] = means.truth.map(own.amplitude.to_series()).round(3)
         means = means.assign(ratio=means["mean"] * scale, se=means.se * scale)
-        worst = analysis.worst_case(own, "contraction").rename(columns={"worst": "ratio"})
+        # The plain maximum, so that it is the envelope of the curves that a student has seen.
+        worst = analysis.worst_case(own, "contraction").rename(columns={"raw": "ratio"})
         parts.append(pd.concat([means, worst]).assign(smoothness=smoothness))
     table = pd.concat(parts, ignore_index=True)
     keys = {"prior": "prior", "weights": "procedure_group", "constant": "weights.constant"}
@@ -82,18 +83,18 @@ LESSON = Lesson(
     setting=r"""Models for $\alpha=1,2,3,4$ get one of four priors and one of three weight schemes.
         The best rate is $\varepsilon=n^{-\beta/(2\beta+1)}$. A procedure adapts without
         loss if its curve stays bounded in $n$, for all amplitudes at once.""",
-    look_for=r"""A fixed truth hides the difference: each curve has a bump, and settles once the
-        right model is found. A fainter truth moves the bump to a larger $n$, and under the flat
-        prior with uniform weights it also grows taller. Switch to the worst amplitude to see this
-        loss, the talk's $\sqrt{\log n}$. There are two cures: decreasing weights for the flat
-        prior, or a smaller prior, the sparse one or Huang's (both in our construction).""",
+    look_for=r"""A fixed truth hides the loss: under the flat prior with uniform weights, its curve
+        has a bump and then settles. But a fainter truth has a later and taller bump. Switch to the
+        worst amplitude to see the talk's $\sqrt{\log n}$. There are two cures: decreasing weights,
+        or a smaller prior, such as our versions of the sparse one and Huang's. Now set $\beta=2$,
+        and see what happens if you take both cures at once.""",
     exercises=(
-        r"""Lower the amplitude from 1, and follow the flat prior's bump under uniform weights.
-        Which model does the posterior choose there? The third demo will tell you.""",
+        r"""With $\beta=1$, lower the amplitude from 1 and follow the flat prior's bump. Which model
+        does the posterior choose there? The third demo will tell you.""",
         r"""In the worst case, compare the growth of that curve from $n=10^4$ to $10^9$ with the
         growth of $\sqrt{\log n}$. Do exponential weights cure it?""",
-        r"""For each prior, find the values of $C$ that keep the worst case below 1.5. Does one
-        choice of weights serve all four?""",
+        r"""For each prior, find the weights and values of $C$ that keep the worst case below 1.4
+        for both $\beta$. Does the $C$ that suits the flat prior suit the sparse one?""",
     ),
     controls={
         "amplitude": Control("Amplitude", AMPLITUDES, 0.5),
