@@ -9,9 +9,18 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, safe for colour-blind readers. Markers and dashes repeat the
+# Okabe and Ito's colours, then Tol's, safe for colour-blind readers. Markers and dashes repeat the
 # distinction, so that it survives greyscale and more series than colours.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
+COLOURS: tuple[str, ...] = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#444444",
+)
+COLOURS += ("#882255", "#999933", "#332288", "#44AA99", "#AA4499")
 MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "p", "h", "d")
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)), (0, (8, 1.5, 2, 1.5)))
 THEORY: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2, "zorder": 1}

@@ -4,7 +4,7 @@ Truth -> Sample -> Procedure (Family, Weights, Model -> Posterior) -> Fit -> Los
 They are structural: a user's class needs the members, not the base class.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -17,7 +17,7 @@ Seed = np.random.Generator | int | None
 MAX_N = 10**12
 
 
-class Density(Protocol):
+class Density(Hashable, Protocol):
     """A probability density on the real line."""
 
     @property
@@ -29,7 +29,7 @@ class Density(Protocol):
 
 
 @runtime_checkable
-class Sample(Protocol):
+class Sample(Hashable, Protocol):
     """Independent real observations, held as points or, when there are too many, as counts."""
 
     @property
@@ -132,7 +132,7 @@ class UnreliableError(RuntimeError):
         self.posterior = posterior
 
 
-class Model(Protocol):
+class Model(Hashable, Protocol):
     """One concrete prior on densities; hashable and immutable.
 
     Optional members: ``support``, the interval that must hold the data; ``memory``, the bytes

@@ -52,8 +52,9 @@ def run(
         cost = ba.dry_run(loaded)
         click.echo(
             f"{cost.fits:,} fits: about {cost.cpu_seconds / 60:,.1f} CPU minutes, "
-            f"{cost.results_bytes / 1e6:,.0f} MB for the results and {cost.worker_bytes / 1e6:,.0f} "
-            f"MB for each worker. {cost.failed_trials} trial fits failed."
+            f"{cost.results_bytes / 1e6:,.0f} MB for the results and "
+            f"{cost.worker_bytes / 1e6:,.0f} MB for each worker. "
+            f"{cost.failed_trials} trial fits failed."
         )
         return
     out = out or Path("results", loaded.name)

@@ -23,6 +23,8 @@ from bayesadapt.protocols import Diagnostics
 
 ERROR_LIMIT = 0.3
 """A log evidence with a larger standard error is unreliable."""
+LEAST_N = 0.25
+"""Below this tempered n, the level spreads too far for a filter or a chain to follow."""
 _NODE_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 48, 64, 96, 128)
 
 

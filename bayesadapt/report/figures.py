@@ -118,7 +118,9 @@ def _means(results: xr.Dataset, variable: str) -> pd.DataFrame:
     if "vacuous" in results:
         vacuous = analysis.summarise(results, "vacuous")["mean"] >= 0.5
         table["hollow"] = np.where(vacuous, "most fits certify nothing", "")
-    exponents = table.truth.map(analysis.rate_exponents(results, variable).to_series()).astype(float)
+    exponents = table.truth.map(analysis.rate_exponents(results, variable).to_series()).astype(
+        float
+    )
     return table.assign(x=table.n, y=table["mean"], exponent=exponents)
 
 

@@ -49,13 +49,8 @@ def draw_panel(table: pd.DataFrame, ax: Axes, frame: Frame, lines: list[str]) ->
         ax.fill_between(rows.x, low, rows.high, color=look["color"], alpha=0.15, linewidth=0)
         if "hollow" in rows:
             marked = rows[rows.hollow.fillna("") != ""]
-            ax.plot(
-                marked.x,
-                marked.y,
-                **look | {"linestyle": ""},
-                markerfacecolor="white",
-                markersize=5.5,
-            )
+            look.update(linestyle="", markerfacecolor="white", markersize=5.5)
+            ax.plot(marked.x, marked.y, **look)
     if "theory" in table and table.theory.notna().any():
         theory = table.dropna(subset="theory").drop_duplicates("x").sort_values("x")
         handles += ax.plot(
@@ -99,7 +94,7 @@ def draw_figure(table: pd.DataFrame, frame: Frame, columns: int | None, title: s
     columns = columns or (1 if beside else 2 if len(shown) == 4 else 3 if len(shown) < 13 else 4)
     figure, axes = plotting.panels(len(shown), columns, sharey=not (frame.log_y or beside))
     if beside:
-        figure.set_size_inches(8.0 * min(columns, len(shown)), figure.get_figheight())
+        figure.set_figwidth(7.5 if min(columns, len(shown)) == 1 else 5.6 * columns)
     entries: dict[str, Line2D] = {}
     for i, (name, ax) in enumerate(zip(shown, axes, strict=True)):
         handles = draw_panel(table[table.panel == name], ax, frame, lines)

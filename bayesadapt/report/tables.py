@@ -12,17 +12,14 @@ from bayesadapt.study.store import write_atomically
 
 _FORMULA = r"^('*[=+\-@\t\r])"
 _TEXT_COLUMNS = dict.fromkeys(["truth", "procedure", "panel", "line", "note"], str)
-_GREEK = dict(
-    zip(
-        "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΠΣΦΩ±×≤≥∞",
-        "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau "
-        "phi chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Omega pm times leq geq infty".split(),
-        strict=True,
-    )
+_SYMBOL_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi "
+    "chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Omega pm times leq geq infty star"
 )
+_SYMBOLS = dict(zip("αβγδεζηθκλμνξπρστφχψωΓΔΘΛΠΣΦΩ±×≤≥∞★", _SYMBOL_NAMES.split(), strict=True))
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
-    | {character: f"$\\{name}$" for character, name in _GREEK.items()}
+    | {character: f"$\\{name}$" for character, name in _SYMBOLS.items()}
     | {character: f"${character}$" for character in "<>|"}
     # After a line break, LaTeX would read [ and * as the break's own options.
     | {"[": "{[}", "]": "{]}", "*": "{*}", "−": "$-$", "\n": " "}

@@ -231,7 +231,7 @@ class Study:
 def build_figure(spec: Any) -> Any:
     """Only the package's own figure kinds: a results file must not name code to run."""
     kind = spec.get("kind") if isinstance(spec, Mapping) else spec
-    if not isinstance(kind, str) or (":" in kind and not kind.startswith("bayesadapt.report.")):
+    if not isinstance(kind, str) or ":" in kind:
         raise ValueError(
             f"unknown figure {kind!r}. {suggest(str(kind), catalogue.entries('figure'))}"
         )

@@ -180,7 +180,7 @@ def run(
     _check_size(study, 0 if scheduler else workers.local_jobs(jobs))
     store, manifest = Store(out), manifest_of(study)
     planner, console = Scheduler(study, manifest["keys"]), Console(stderr=True)
-    columns = [bars.BarColumn(), bars.MofNCompleteColumn(), "fits", bars.TimeElapsedColumn()]
+    columns: list = [bars.BarColumn(), bars.MofNCompleteColumn(), "fits", bars.TimeElapsedColumn()]
     shown = progress and (console.is_terminal or console.is_jupyter)
 
     def finish(block: Block, future: Future) -> None:

@@ -98,7 +98,7 @@ class Store:
         write_atomically(path, lambda temporary: np.savez(temporary, **arrays))
 
     def pieces(self, wanted: set[str]) -> Iterator[tuple[Piece, dict[str, str]]]:
-        """The pieces that hold any wanted series, oldest first, with the versions that made them."""
+        """The pieces that hold any wanted series, oldest first, each with its versions."""
         for path in sorted(self._pieces.glob("[0-9]*.npz")):
             try:
                 with open(path, "rb") as file, np.load(file) as arrays:

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import bayesadapt as ba
 from bayesadapt.logspline.target import integrals
@@ -93,6 +93,19 @@ def test_simulation_based_calibration(engine, n, model):
         ranks.append((watched[1:] < watched[0]).sum(axis=0))
     uniform = (np.array(ranks) + rng.random(np.shape(ranks))) / 25
     assert stats.kstest(uniform, "uniform").pvalue.min() > 1e-3 / uniform.shape[1]
+
+
+@pytest.mark.parametrize("power", [1e-3, 0.03, 0.3])
+@pytest.mark.parametrize("bound", [2, 30])
+def test_less_than_one_observation(power, bound):
+    def integrand(slope):  # the slope of a log-linear density has a triangular prior
+        density = np.exp(0.3 * slope) / special.exprel(slope)
+        return density**power * (2 * bound - abs(slope)) / (2 * bound) ** 2
+
+    exact = np.log(integrate.quad(integrand, -2 * bound, 2 * bound, points=[0])[0])
+    posterior = ba.LogSpline(2, 2, ba.FlatPrior(bound)).posterior([0.3], power=power, rng=0)
+    assert abs(posterior.log_evidence - exact) < 4 * posterior.log_evidence_se
+    assert posterior.sample(5, 0).shape == (5, 2)
 
 
 def test_tempering_equals_fewer_data():

@@ -13,7 +13,7 @@ def histogram(sample, context, pause=0.0):
     return lambda x: heights[np.clip((x * bins).astype(int), 0, bins - 1)] * (x >= 0) * (x <= 1)
 
 def unruly(sample, context, how):
-    if sample.points[0] < 0.3 and not os.path.exists("mended"):
+    if sample.points[0] < 0.7 and not os.path.exists("mended"):
         if how == "raise":
             raise RuntimeError("no luck")
         if how == "nan":

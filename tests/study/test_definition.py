@@ -140,7 +140,7 @@ def test_keys_follow_users_code_through_helpers_and_constants(tmp_path):
         (tmp_path / "own.py").write_text("import own_helper\n" + module)
         return manifest_of(read(tmp_path, BASE + "weights = 'own:weights'"))["keys"]
 
-    code = "C = 1\ndef weights(models, n): return [-C * own_helper.scale() * m.dimension for m in models]\n"
+    code = "C = 1\ndef weights(ms, n): return [-C * own_helper.scale() * m.rate for m in ms]\n"
     assert keys(code) == keys("# A comment.\ndef unrelated(): pass\n" + code)
     changed = [keys(code), keys(code.replace("C = 1", "C = 2")), keys(code.replace("-C", "+C"))]
     assert len({str(k) for k in [*changed, keys(code, "def scale(): return 2")]}) == 4

@@ -13,7 +13,11 @@ import threadpoolctl
 
 import bayesadapt as ba
 
-SLOW = '[procedures.a]\nkind = "own:histogram"\npause = 0.05\n[procedures.b]\nkind = "bayes"\nsmoothness = [2]'
+SLOW = """
+    [procedures]
+    a = { kind = "own:histogram", pause = 0.05 }
+    b = { kind = "bayes", smoothness = [2] }
+"""
 MANY = "replicates = 5\nn = { from = 20, to = 2000, count = 8 }"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and libc")
 

@@ -10,6 +10,7 @@ from bayesadapt.logspline.mcmc.hamiltonian import Hamiltonian
 from bayesadapt.logspline.mcmc.slices import Slices
 from bayesadapt.logspline.peak import free_peak
 from bayesadapt.logspline.target import (
+    LEAST_N,
     Solution,
     Target,
     default_draws,
@@ -17,7 +18,7 @@ from bayesadapt.logspline.target import (
     imprecision,
 )
 from bayesadapt.numerics import montecarlo
-from bayesadapt.protocols import Diagnostics
+from bayesadapt.protocols import Diagnostics, UnreliableError
 from bayesadapt.settings import Count, Positive, component
 
 R_HAT_LIMIT = 1.05
@@ -86,6 +87,8 @@ class MCMC:
     effort: Positive = 1.0
 
     def solve(self, target: Target, rng: np.random.Generator) -> Solution:
+        if target.n < LEAST_N:
+            raise UnreliableError(f"MCMC needs power · n of at least {LEAST_N}; use Quadrature().")
         tolerance, size = self.tolerance or default_tolerance(target), target.basis.dimension
         draws = self.draws or default_draws(target)
         sampler, state = _warm_up(target, rng)

@@ -115,7 +115,7 @@ class Hamiltonian:
         return Run(eta, levels, len(ratio), ratios.T.ravel(), np.min(moves) / length), white
 
     def bridge_terms(self, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """log(posterior / reference) at the chains' draws and at the reference's: the Laplace fit."""
+        """log(posterior / Laplace fit) at the chains' draws and at that fit's own."""
         eta, potential, _ = self._evaluate(rng.standard_normal(run.eta.shape))
         at_draws = run.log_ratios.reshape(run.chains, -1)
         return self._log_scale + at_draws, self._log_scale + self._log_ratio(eta, potential)

@@ -30,7 +30,7 @@ class _Step:
 
 
 class Beam:
-    """One pass that keeps ``width`` states at each level, within ``width`` / 2 of the best in log."""
+    """One pass that keeps up to ``width`` states a level, within ``width`` / 2 nats of the best."""
 
     def __init__(self, guide: Guide, levels: np.ndarray, periodic: bool, width: int) -> None:
         self.guide, self.periodic, self._steps = guide, periodic, list[_Step]()
@@ -51,7 +51,7 @@ class Beam:
     def _children(
         self, j: int, group: np.ndarray, recent: np.ndarray, scores: np.ndarray, cut: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Extend each state by the lattice points near its likeliest; the weights are the filter's."""
+        """Extend each state by the points near its likeliest, with the filter's weights."""
         guide, sites, region = self.guide, self.guide.sites, self.guide.target.region
         root, spacing, lags = guide.factor[j, 0], region.spacing, region.rows.shape[1] - 1
         offset = region.rows[j, 1:] @ recent[:lags] - self._levels[group]
@@ -150,7 +150,7 @@ def solve(
     if 16 * count * target.basis.dimension > budget:
         return None
     levels, totals = np.linspace(low, high, count, endpoint=False), [-np.inf, -np.inf]
-    for width in 4 ** np.arange(2, 9):
+    for width in (4**k for k in range(2, 9)):
         beam = Beam(guide, levels, periodic, width)
         totals.append(beam.log_total)
         # One wider beam can find nothing new by chance, so three must agree.

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from bayesadapt.logspline.quadrature import beam, centred, exact, particles
-from bayesadapt.logspline.target import Solution, Target, default_draws, default_tolerance
+from bayesadapt.logspline.quadrature import beam, centred, exact, faint, particles
+from bayesadapt.logspline.target import LEAST_N, Solution, Target, default_draws, default_tolerance
 from bayesadapt.protocols import UnreliableError
 from bayesadapt.settings import Count, Positive, component
 
@@ -50,6 +50,7 @@ class Quadrature:
         routes: dict[str, Callable[[], Solution | None]] = {
             "exact": lambda: exact.solve(target, draws, rng) if work <= _SLOW_CHAIN else None,
             "windowed": lambda: beam.solve(target, tolerance, draws, self.effort * _STATES, rng),
+            "faint": lambda: faint.solve(target, tolerance, draws, rng),
             "centred": lambda: centred.solve(target, tolerance, draws, rng),
             "particles": lambda: particles.solve(
                 target, tolerance, draws, self.effort * _PARTICLE_STEPS, rng
@@ -63,7 +64,9 @@ class Quadrature:
             sound = ["particles", "windowed", "exact"]
         else:
             sound = ["windowed", "exact"]
-        if spacing and work <= _QUICK_CHAIN:
+        if target.n < 1:
+            sound = ["faint", *(sound if target.n >= LEAST_N else [])]
+        elif spacing and work <= _QUICK_CHAIN:
             sound.sort(key=lambda route: route != "exact")
 
         doubtful = []
@@ -79,6 +82,8 @@ class Quadrature:
                 f"the route {self.route!r} cannot be trusted with this posterior. Let the engine "
                 "choose its route."
             )
+        if target.n < LEAST_N:
+            raise UnreliableError("the prior is too wide for so low a power. Narrow it.")
         raise UnreliableError(
             f"the lattice's spacing is {coarseness:.3g} posterior standard deviations: too coarse "
             "for the particle filter, with too many levels or points for a chain. Use a finer "

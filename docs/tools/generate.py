@@ -1,0 +1,162 @@
+"""Write reference.md and api.md from the components' fields and docstrings."""
+
+import dataclasses
+import inspect
+import json
+import re
+import textwrap
+from pathlib import Path
+
+import bayesadapt as ba
+from bayesadapt import catalogue, protocols
+from bayesadapt.study.definition import Plan
+
+DOCS = Path(__file__).parents[1]
+ROLES = {
+    "truth": "Truths",
+    "procedure": "Procedures",
+    "family": "Families",
+    "prior": "Priors",
+    "weights": "Weights",
+    "engine": "Engines",
+    "loss": "Losses",
+    "figure": "Figures",
+}
+KINDS = {
+    catalogue.load(path): kind for role in ROLES for kind, path in catalogue.entries(role).items()
+}
+SECTION = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
+NOTICE = "<!-- Written by docs/tools/generate.py; change the docstrings, not this file. -->\n\n"
+
+
+def markdown(text):
+    def display(match):
+        return f"$$\n{textwrap.dedent(match[1]).strip()}\n$$\n"
+
+    text = re.sub(r"\.\. math::\n((?: +.*\n?)+)", display, text)
+    text = re.sub(r":math:`([^`]*)`", lambda match: f"${' '.join(match[1].split())}$", text)
+    return re.sub(r":\w+:`~?", "`", text).replace("``", "`").strip()
+
+
+def sections(item):
+    summary, *rest = SECTION.split(inspect.cleandoc(item.__doc__ or "") + "\n")
+    return markdown(summary), dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def meanings(item):
+    """Each parameter's description, from the docstring and those of the base classes."""
+    found = {}
+    for source in reversed(getattr(item, "__mro__", [item])[: -1 if inspect.isclass(item) else 1]):
+        for names, text in re.findall(
+            r"^(\S.*)\n((?: +.*\n)+)", sections(source)[1].get("Parameters", ""), re.M
+        ):
+            words = " ".join(markdown(text).split()).replace("|", r"\|")
+            found |= dict.fromkeys(names.split(", "), words)
+    return found
+
+
+def default(field):
+    value = field.default
+    if field.default_factory is not dataclasses.MISSING or value in (None, (), ""):
+        return ""
+    if value is dataclasses.MISSING:
+        return "required"
+    if isinstance(value, tuple) and len(value) > 6:
+        return f"`[{value[0]:g}, {value[1]:g}, ..., {value[-1]:g}]`"
+    return f"`{json.dumps(value, default=lambda v: KINDS.get(type(v), repr(v)))}`"
+
+
+def key_table(component, skip=()):
+    described = meanings(component)
+    fields = [field for field in dataclasses.fields(component) if field.name not in skip]
+    rows = [f"| `{f.name}` | {default(f)} | {described.get(f.name, '')} |" for f in fields]
+    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) if rows else ""
+
+
+def reference():
+    from bayesadapt.report.figures import LineFigure
+
+    parts = [
+        "# Study-file reference",
+        "A study has the keys below, and tables `[truths.NAME]`, `[procedures.NAME]` and "
+        "`[figures.NAME]`. Each table names a `kind`; a truth or procedure may `sweep` any key. "
+        "Where a key holds a prior, a family or the like, write its kind or a table with its "
+        "kind. In Python each kind is the class beside it. See also [running studies](studies.md).",
+        "## The study",
+        key_table(Plan)
+        + "".join(f"\n| `{k}` | | {meanings(ba.Study)[k]} |" for k in ("losses", "engine")),
+    ]
+    shared = [field.name for field in dataclasses.fields(LineFigure)]
+    for role, title in ROLES.items():
+        parts.append(f"## {title}")
+        if role == "figure":
+            parts += ["The kinds marked † take these keys too.", key_table(LineFigure)]
+        for kind, path in catalogue.entries(role).items():
+            item = catalogue.load(path)
+            lines = issubclass(item, LineFigure)
+            parts.append(f"### `{kind}`: {item.__name__}{' †' * lines}")
+            parts += [sections(item)[0], key_table(item, shared if lines else ())]
+    return parts
+
+
+def signature(name, item):
+    def shown(parameter):
+        if type(parameter.default).__name__ == "FieldInfo":
+            parameter = parameter.replace(default=parameter.default.default)
+        return parameter.replace(annotation=parameter.empty)
+
+    parameters = [shown(p) for p in inspect.signature(item).parameters.values() if p.name != "self"]
+    return f"`{name}{inspect.Signature(parameters)}`"
+
+
+def entry(name, item):
+    summary, named = sections(item)
+    parts = [f"### {name}"]
+    if name in ba.__all__:
+        parts += [signature(f"ba.{name}", item)] if not name.endswith(("Error", "Warning")) else []
+    parts += [summary, "\n".join(f"- `{key}`: {text}" for key, text in meanings(item).items())]
+    parts.append(markdown(named.get("Returns", "")))
+    rows = []
+    for key in vars(item) if inspect.isclass(item) else ():
+        member = getattr(item, key, None)
+        if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+            call = signature(key, member) if callable(member) else f"`{key}`"
+            rows.append(
+                f"| {call} | {' '.join(sections(member)[0].split()).replace('|', chr(92) + '|')} |"
+            )
+    return [*parts, "\n".join(["| Member | |", "|---|---|", *rows]) if rows else ""]
+
+
+def api():
+    from bayesadapt.logspline.posterior import SplinePosterior
+
+    parts = [
+        "# Python API",
+        "After `import bayesadapt as ba`. Truths, procedures, priors and the other parts of a "
+        "study are in the [study-file reference](reference.md).",
+    ]
+    packages = {}
+    for name, path in catalogue.entries("name").items():
+        if (item := catalogue.load(path)) not in KINDS:
+            packages.setdefault(path.partition(":")[0].split(".")[1], {})[name] = item
+    packages["logspline"]["SplinePosterior"] = SplinePosterior
+    for name in ("Truth", "Sample", "Model", "Posterior", "Family", "Weights", "Procedure", "Loss"):
+        packages["protocols"][name] = getattr(protocols, name)
+    for package in ["study", "report", *sorted(packages.keys() - {"study", "report"})]:
+        parts.append(f"## bayesadapt.{package}")
+        for name, item in packages[package].items():
+            parts += entry(name, item)
+    return parts
+
+
+def pages():
+    made = {"reference.md": reference(), "api.md": api()}
+    return {
+        DOCS / name: NOTICE + "\n\n".join(filter(None, parts)) + "\n"
+        for name, parts in made.items()
+    }
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8")
