@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 X = np.linspace(0, 1, 601)
 TRUTH: dict[str, Any] = {"color": "black", "linewidth": 1.6, "zorder": 3}
@@ -36,9 +36,9 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     """Name an axes. Set positions save matplotlib from measuring every tick label."""
     ax.set_title(title, y=1)
     ax.set(xlabel=x, ylabel=y)
-    for axis, place, points in ((ax.xaxis, (0.5, 0), (0, -23)), (ax.yaxis, (0, 0.5), (-36, 0))):
-        shifted = offset_copy(ax.transAxes, ax.get_figure(), *points, units="points")
-        axis.set_label_coords(*place, transform=shifted)
+    inches = ax.figure.dpi_scale_trans
+    ax.xaxis.set_label_coords(0.5, 0, ax.transAxes + ScaledTranslation(0, -0.29, inches))
+    ax.yaxis.set_label_coords(0, 0.5, ax.transAxes + ScaledTranslation(-0.47, 0, inches))
 
 
 def power(value: float, base: int = 10) -> str:

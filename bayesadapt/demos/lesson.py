@@ -23,6 +23,10 @@ _FOR_A_CLASS: Any = {
     "legend.handlelength": 2.0,
     "lines.linewidth": 1.8,
     "lines.markersize": 4.5,
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "xtick.major.size": 1,
+    "ytick.major.size": 1,
 }
 _FRAME_DPI = 120
 _FRAME_MILLISECONDS = 600

@@ -4,6 +4,7 @@ marimo runs them in its read-only mode, which takes no code from the browser, ma
 updates, and serves its own scripts, fonts and formulas.
 """
 
+import gc
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -39,11 +40,10 @@ def address(listener: socket.socket, name: str | None) -> str:
 
 
 def warm_up() -> None:
-    """Compile and load the engines now, not in front of a class; small n takes other routes."""
+    """Compile and load the engines now, not in front of a class; the routes depend on n."""
     for lesson in map(demos.load, demos.NAMES):
-        lesson.picture("svg")
-        if "n" in lesson.controls:
-            lesson.picture("svg", n=lesson.controls["n"].values[0])
+        for end in (0, -1):
+            lesson.picture("svg", **{key: c.values[end] for key, c in lesson.controls.items()})
 
 
 def _application() -> Starlette:
@@ -65,4 +65,5 @@ def _application() -> Starlette:
 def serve(listener: socket.socket) -> None:
     """Run until interrupted."""
     config = uvicorn.Config(_application(), log_level="warning", timeout_graceful_shutdown=2)
+    gc.freeze()  # or the collector walks every loaded library in the middle of an update
     uvicorn.Server(config).run([listener])

@@ -50,10 +50,9 @@ def download(page, label):
     return event.value
 
 
-@pytest.mark.parametrize("name", demos.NAMES)
-def test_a_slider_changes_the_picture(page, server, name):
+def drive(page, name):
+    """Move the first slider, see the picture change, and save a handout."""
     control = next(iter(demos.load(name).controls.values()))
-    page.goto(f"{server.root}?demo={name}")
     picture = shown(page, name)
     source, pixels = picture.get_attribute("src"), picture.screenshot()
 
@@ -68,10 +67,16 @@ def test_a_slider_changes_the_picture(page, server, name):
     assert handout.path().read_bytes().startswith(b"%PDF")
 
 
-def test_the_contents_lead_to_the_animation(page, server):
+@pytest.mark.parametrize("name", [name for name in demos.NAMES if name != "contraction"])
+def test_a_slider_changes_the_picture(page, server, name):
+    page.goto(f"{server.root}?demo={name}")
+    drive(page, name)
+
+
+def test_the_contents_lead_to_the_contraction_and_its_animation(page, server):
     page.goto(f"{server.root}?demo=no-such-demo")
     page.get_by_role("link", name=demos.load("contraction").title).click()
-    shown(page, "contraction")
+    drive(page, "contraction")
     with Image.open(download(page, "Animation").path()) as animation:
         assert animation.n_frames == len(demos.load("contraction").controls["n"].values)
 

@@ -62,7 +62,7 @@ def draw(dimension: int, n: int, smoothness: float) -> Figure:
     fits.plot(X, best, color=COLOURS[1], linestyle="--", label="best in the model", zorder=4)
     fits.plot(X, truth.pdf(X), label="truth", **TRUTH)
     fits.set(xlim=(0, 1), ylim=(0, 1.45 * truth.pdf(X).max()))
-    fits.legend(loc="upper center", ncols=3)
+    fits.legend(loc="upper center", ncols=3, frameon=True, edgecolor="none", framealpha=0.9)
     label(fits, "Maximum-likelihood fits", "x", "density")
 
     table = tables.rows("bias-variance", smoothness=smoothness, n=n)

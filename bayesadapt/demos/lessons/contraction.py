@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 
 from bayesadapt.adaptation.families import BySmoothness
 from bayesadapt.demos import tables
-from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power, power_ticks
+from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
 from bayesadapt.plotting import COLOURS, THEORY, series
 from bayesadapt.problems.losses import mean_squared_hellinger
 from bayesadapt.problems.series import HolderSeries
+from bayesadapt.problems.truths import minimax_exponent
 from bayesadapt.protocols import Posterior
 from bayesadapt.settings import stream
 
@@ -41,12 +42,12 @@ def tabulate() -> pd.DataFrame:
 
 
 def draw(n: int, smoothness: float, assumed: float) -> Figure:
-    truth = HolderSeries(smoothness)
+    truth, exponent = HolderSeries(smoothness), minimax_exponent(smoothness)
     posterior, true = _posterior(truth, n, assumed, 0), truth.pdf(X)
     draws = posterior.densities(SHOWN, rng=0).pdf(X).T
     (candidate,) = BySmoothness((assumed,)).candidates(n)
     heading = (
-        f"n = {power(n)},  true smoothness β = {smoothness:g},  "
+        f"n = {n:,},  true smoothness β = {smoothness:g},  "
         f"model for α = {assumed:g} with J = {candidate.dimension:,}"
     )
     figure, (whole, magnified, radii) = canvas(heading, "abc", wspace=0.28)
@@ -59,14 +60,14 @@ def draw(n: int, smoothness: float, assumed: float) -> Figure:
     label(whole, "The posterior", "x", "density")
 
     errors = np.sqrt(draws[:, :MAGNIFIED]) - np.sqrt(true[:, None])
-    magnified.plot(X, errors * n**truth.rate_exponent, **{**thin, "alpha": 0.8})
+    magnified.plot(X, errors * n**exponent, **{**thin, "alpha": 0.8})
     magnified.axhline(0, **{**TRUTH, "linestyle": "--"})
     magnified.set(xlim=(0, 1), ylim=(-9, 9), yticks=(-8, -4, 0, 4, 8))
     label(magnified, f"{MAGNIFIED} draws' errors, magnified", "x", "(√draw − √truth) / ε")
 
     table = tables.rows("contraction", smoothness=smoothness, assumed=assumed)
     radii.loglog(table.n, table.radius, label=f"mean of {REPLICATES} (precomputed)", **series(0))
-    radii.plot(table.n, table.n**-truth.rate_exponent, label="best possible rate ε", **THEORY)
+    radii.plot(table.n, table.n**-exponent, label="best possible rate ε", **THEORY)
     radii.plot(n, _radius(posterior, truth), "D", color=COLOURS[1], ms=7, label="this sample")
     radii.axvline(n, **HERE)
     power_ticks(radii.xaxis, range(3, 13, 3))

@@ -1,5 +1,6 @@
 """Draws from four priors, with their entropy and the mass that they put near a truth."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power, power_
 from bayesadapt.demos.lesson import Control, Lesson
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial
 from bayesadapt.logspline.priors import FlatPrior, GridPrior, SparsePrior
+from bayesadapt.nets.lattice import Lattice
 from bayesadapt.nets.model import BracketNet
 from bayesadapt.nets.posterior import NetDraws
 from bayesadapt.nets.truths import Cusp
@@ -39,15 +41,19 @@ def _candidate(prior: str, n: int) -> Candidate:
     return candidate
 
 
+@cache
+def _uniform_paths(lattice: Lattice) -> chain.PathPosterior:
+    """With no gains and equal costs, the law on paths is uniform for any n; a large one is fast."""
+    trellis = lattice.trellis(np.zeros((lattice.cells, len(lattice.ends))))
+    level = trellis._replace(cost=np.full_like(trellis.cost, 1 / len(trellis.shape)))
+    return chain.solve(level, 100, 1, 1)
+
+
 def log_draws(model: Any, size: int, rng: np.random.Generator) -> np.ndarray:
     """Log densities from a model's prior, one row for each draw."""
     if isinstance(model, BracketNet):
-        lattice = model.lattice
-        trellis = lattice.trellis(np.zeros((lattice.cells, len(lattice.ends))))
-        # With no gains and equal costs, the law on paths is uniform for any n; a large one is fast.
-        uniform = trellis._replace(cost=np.full_like(trellis.cost, 1 / len(trellis.shape)))
-        states = chain.solve(uniform, 100, 1, 1).draw(size, rng)
-        return np.log(NetDraws(lattice, lattice.path_levels(states)).pdf(X))
+        levels = model.lattice.path_levels(_uniform_paths(model.lattice).draw(size, rng))
+        return np.log(NetDraws(model.lattice, levels).pdf(X))
     thetas = model.prior.region(model.basis).draw(size, rng)
     return np.array([PiecewiseLogPolynomial.from_spline(model.basis, t).logpdf(X) for t in thetas])
 
@@ -78,10 +84,8 @@ def draw(n: int, seed: int) -> Figure:
         ax.plot(X, curves[0], color=COLOURS[i], linewidth=1.4, zorder=2.5)
         ax.plot(X, curves[1:].T, color=COLOURS[i], linewidth=0.8, alpha=0.4)
         ax.plot(X, np.log(TARGET.pdf(X)), label="truth", **TRUTH)
-        ticks = (-15, -10, -5, 0, 5) if prior in ("flat", "grid") else (-2, -1, 0, 1)
-        ax.set(
-            xlim=(0, 1), xticks=(0, 0.5, 1), ylim=(1.2 * ticks[0], 1.3 * ticks[-1]), yticks=ticks
-        )
+        ticks = (-10, 0) if prior in ("flat", "grid") else (-1, 0)
+        ax.set(xlim=(0, 1), xticks=(0, 1), ylim=(1.9 * ticks[0], -0.9 * ticks[0]), yticks=ticks)
         label(ax, f"{prior.capitalize()} prior", "x", "log density" * (i == 0))
         table = tables.rows("priors", prior=prior)
         look = {**series(i), "markersize": 5 if i else 9}  # the grid's curves cover the flat's
@@ -123,6 +127,6 @@ LESSON = Lesson(
         "seed": Control("Other draws", range(1, 11), 1),
     },
     draw=draw,
-    source=f"Each upper panel has {SHOWN} live draws. The lower panels are precomputed.",
+    source="The draws are live; mind their scales. The lower panels are precomputed.",
     tabulate=tabulate,
 )

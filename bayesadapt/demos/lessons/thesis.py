@@ -85,9 +85,9 @@ LESSON = Lesson(
         loss if its curve stays bounded in $n$, for all amplitudes at once.""",
     look_for=r"""A fixed truth hides the loss: under the flat prior with uniform weights, its curve
         has a bump and then settles. But a fainter truth has a later and taller bump. Switch to the
-        worst amplitude to see the talk's $\sqrt{\log n}$. There are two cures: decreasing weights,
-        or a smaller prior, such as our versions of the sparse one and Huang's. Now set $\beta=2$,
-        and see what happens if you take both cures at once.""",
+        worst amplitude to see the talk's $\sqrt{\log n}$ appear. There are two cures: decreasing
+        weights, or a smaller prior, such as our versions of the sparse one and Huang's. Now set
+        $\beta=2$, and see what happens if you take both cures at once.""",
     exercises=(
         r"""With $\beta=1$, lower the amplitude from 1 and follow the flat prior's bump. Which model
         does the posterior choose there? The third demo will tell you.""",

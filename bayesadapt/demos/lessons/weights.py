@@ -40,9 +40,9 @@ def _bars(ax: Axes, places: np.ndarray, values: np.ndarray, texts: list[str]) ->
     """A bar for each scheme and model, with its value in a column on the right."""
     ax.barh(places.ravel(), values.ravel(), color=np.repeat(COLOURS[:3], places.shape[1]))
     for place, text in zip(places.ravel(), texts, strict=True):
-        ax.text(1.26, place, text, transform=ax.get_yaxis_transform(), ha="right", va="center")
+        ax.text(1.03, place, text, transform=ax.get_yaxis_transform(), va="center")
     ax.set(ylim=(places.max() + 0.7, -0.7), yticks=[])
-    ax.locator_params(axis="x", nbins=3)
+    ax.locator_params(axis="x", nbins=2)
     ax.spines.left.set_visible(False)
 
 
@@ -59,7 +59,7 @@ def draw(
         for key in ("log_weight", "log_evidence", "probability")
     )
     heading = f"n = {power(n)},  true smoothness β = {smoothness:g},  amplitude {amplitude:g}"
-    figure, axes = canvas(heading, "abc", 4.8, left=0.21, right=0.94, wspace=0.42)
+    figure, axes = canvas(heading, "abc", 4.8, left=0.21, right=0.95, wspace=0.45)
     places = 4.7 * np.arange(3)[:, None] + np.arange(4)
 
     logs = [values - values.max(axis=1, keepdims=True) for values in (weights, evidences)]
