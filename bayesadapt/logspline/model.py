@@ -134,7 +134,8 @@ def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> Sp
     engine = engine or Quadrature()
     while True:
         solution = engine.solve(target, rng)
-        probes = solution.theta[:, np.argsort(-solution.weights, kind="stable")[:32:4]]
+        typical = np.searchsorted(np.cumsum(solution.weights), (np.arange(12) + 0.5) / 12)
+        probes = solution.theta[:, typical]
         rule_error = target.rule_error(probes)
         allowed = max(solution.log_evidence_se / 5, 1e-5)
         finer = target if rule_error <= allowed else target.resolving(probes, allowed / 4)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesadapt.study import analysis, comparison, models
+from bayesadapt.study import analysis, comparison, models, rates
 from bayesadapt.study.block import Status
 from bayesadapt.study.definition import build_figure
 
@@ -53,20 +53,20 @@ def tables_of(
         yield (
             f"slopes-{loss}",
             f"Slopes of {loss}{start}",
-            analysis.slopes(results, loss, n_min=n_min),
+            rates.slopes(results, loss, n_min=n_min),
         )
         if doubtful:
-            table = analysis.slopes(results, loss, n_min=n_min, unreliable=True)
+            table = rates.slopes(results, loss, n_min=n_min, unreliable=True)
             yield f"slopes-{loss}-all", f"Slopes of {loss}, with the unreliable cells", table
     for over in dict.fromkeys(
         figure.over for figure in figures.values() if losses and hasattr(figure, "over")
     ):
-        powers = analysis.log_power(results, over=over, n_min=n_min)
+        powers = rates.log_power(results, over=over, n_min=n_min)
         yield f"log-power-{over}", f"Power of log n in the worst case over {over}{start}", powers
         yield (
             f"worst-{over}",
             f"Worst loss / ε over {over}",
-            analysis.worst_case(results, over=over),
+            rates.worst_case(results, over=over),
         )
     if losses and results.sizes["procedure"] > 1:
         first = str(results.procedure.values[0])

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from bayesadapt import plotting
 from bayesadapt.report.lines import Frame, draw_figure
 from bayesadapt.settings import Count, Finite, Positive, component, suggest
-from bayesadapt.study import analysis, comparison, models
+from bayesadapt.study import analysis, comparison, models, rates
 from bayesadapt.study.sweeps import format_settings
 
 _LABELS = {
@@ -27,12 +27,19 @@ _LABELS = {
     "ball_covers": "coverage of the Hellinger ball",
     "band_covers": "coverage of the simultaneous band",
 }
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SYMBOLS = {"smoothness": "α", "dimension": "J", "radius": "L"}
 
 
 def variable_label(table: pd.DataFrame) -> str:
     name = str(next(iter(table.variable), ""))
     return _LABELS.get(name, plotting.text(name.replace("_", " ")))
+
+
+def _power_of_ten(n: int) -> str:
+    digits = str(n)
+    exact = digits.rstrip("0") == "1" and n > 100
+    return "10" + str(len(digits) - 1).translate(_SUPERSCRIPTS) if exact else f"{n:,}"
 
 
 def _interval(row: Any, name: str, digits: int) -> str:
@@ -118,9 +125,7 @@ def _means(results: xr.Dataset, variable: str) -> pd.DataFrame:
     if "vacuous" in results:
         vacuous = analysis.summarise(results, "vacuous")["mean"] >= 0.5
         table["hollow"] = np.where(vacuous, "most fits certify nothing", "")
-    exponents = table.truth.map(analysis.rate_exponents(results, variable).to_series()).astype(
-        float
-    )
+    exponents = table.truth.map(rates.rate_exponents(results, variable).to_series()).astype(float)
     return table.assign(x=table.n, y=table["mean"], exponent=exponents)
 
 
@@ -137,7 +142,7 @@ class Rates(LineFigure):
     n_min: Positive = 1
 
     def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
-        slopes = analysis.slopes(results, variable, n_min=self.n_min)
+        slopes = rates.slopes(results, variable, n_min=self.n_min)
         table = _with_notes(_means(results, variable), slopes, "slope", 3)
         if self.panels == "procedure":
             return table
@@ -158,7 +163,7 @@ class Rates(LineFigure):
 
     def _legend_meaning(self) -> str:
         return "Legend: fitted slopes" + (
-            f" from n = {self.n_min:,.0f}." if self.n_min > 1 else "."
+            f" from n = {_power_of_ten(round(self.n_min))}." if self.n_min > 1 else "."
         )
 
 
@@ -191,8 +196,8 @@ class WorstCase(LineFigure):
     n_min: Positive = 3
 
     def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
-        table = analysis.worst_case(results, variable, over=self.over)
-        powers = analysis.log_power(results, variable, over=self.over, n_min=self.n_min)
+        table = rates.worst_case(results, variable, over=self.over)
+        powers = rates.log_power(results, variable, over=self.over, n_min=self.n_min)
         hollow = np.where(table.at_edge, f"the worst {self.over} ends the sweep", "")
         return _with_notes(
             table.assign(x=table.n, y=table.worst, hollow=hollow), powers, "power", 2
@@ -277,7 +282,7 @@ class Curve(LineFigure):
             format_settings({key: row[key] for key in rest}) or row["procedure_group"]
             for row in keys.to_dict("records")
         ]
-        lines = [f"n = {n:.0e}".replace("e+0", "e").replace("e+", "e") for n in table.n]
+        lines = [f"n = {_power_of_ten(n)}" for n in table.n]
         return table.assign(x=keys[self.x].to_numpy(), procedure=names, line=lines).dropna(
             subset="x"
         )

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesadapt import plotting
 from bayesadapt.settings import Finite, Positive, component
-from bayesadapt.study import analysis
+from bayesadapt.study import analysis, rates
 
 _CASES = ("worst case", "fixed truth")
 
@@ -42,7 +42,7 @@ class Powers:
         analysis.select(results, procedures=list(self.claims))  # refuses a misspelt name
         cases = (results, analysis.select(results, where={self.over: self.fixed}))
         table = pd.concat(
-            analysis.log_power(part, over=self.over, n_min=self.n_min).assign(case=name)
+            rates.log_power(part, over=self.over, n_min=self.n_min).assign(case=name)
             for name, part in zip(_CASES, cases, strict=True)
         )
         table["claim"] = table.procedure.map(self.claims)

@@ -22,7 +22,7 @@ STUDY = tables.FOLDER / "thesis.toml"
 
 def table_of(results: xr.Dataset) -> pd.DataFrame:
     """The mean radius/ε and its error, with columns for each n. Amplitude 0 is the worst case."""
-    from bayesadapt.study import analysis  # only the table needs the harness
+    from bayesadapt.study import analysis, rates  # only the table needs the harness
 
     parts = []
     for smoothness in LEVELS:
@@ -34,7 +34,7 @@ def table_of(results: xr.Dataset) -> pd.DataFrame:
         means["amplitude"] = means.truth.map(own.amplitude.to_series()).round(3)
         means = means.assign(ratio=means["mean"] * scale, se=means.se * scale)
         # The plain maximum, so that it is the envelope of the curves that a student has seen.
-        worst = analysis.worst_case(own, "contraction").rename(columns={"raw": "ratio"})
+        worst = rates.worst_case(own, "contraction").rename(columns={"raw": "ratio"})
         parts.append(pd.concat([means, worst]).assign(smoothness=smoothness))
     table = pd.concat(parts, ignore_index=True)
     keys = {"prior": "prior", "weights": "procedure_group", "constant": "weights.constant"}

@@ -152,12 +152,12 @@ def _objective(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     masses, ones = _at_nodes(problem.values, eta), np.ones(len(eta))
     z = _differences(problem.rows, eta) - means - c * problem.loadings
-    value = dot(problem.statistic, eta) - (dot(precisions * z, z) + c * c) / 2
+    value = dot(eta, problem.statistic) - (dot(z, precisions * z) + c * c) / 2
     for g in range(len(masses)):
         row, weight = masses[g], problem.weights[g]
         for k in range(len(row)):
             row[k] = weight * exp(row[k])
-        value -= dot(row, ones)
+        value -= dot(ones, row)
     return value, z, masses
 
 
@@ -182,11 +182,11 @@ def find_mode(
                     _add(band[k, i:], values[i, g] * values[i - k, g], masses[g])
         log_determinant = _factorise(band)
         step, follow = _solve(band, gradient), _solve(band, border)
-        c_precision = 1 + dot(loaded, problem.loadings) - dot(follow, border)
-        c_gradient = dot(loaded, z) - c
-        c_step = (c_gradient + dot(border, step)) / c_precision
+        c_precision = 1 + dot(problem.loadings, loaded) - dot(border, follow)
+        c_gradient = dot(z, loaded) - c
+        c_step = (c_gradient + dot(step, border)) / c_precision
         _add(step, c_step, follow)
-        rise = dot(gradient, step) + c_gradient * c_step
+        rise = dot(step, gradient) + c_gradient * c_step
         log_volume = value + (rise - log_determinant - np.log(c_precision)) / 2
         if not np.isfinite(log_volume):
             break
@@ -222,7 +222,7 @@ def residual_moments(problem: Problem, mode: Mode) -> tuple[np.ndarray, np.ndarr
         for i in range(4):
             _add_product(pull[i:], -values[i, g] / 2, spread, mode.masses[g])
     shifts = _differences(rows, _solve(mode.factor, pull))
-    return shifts + moved * (dot(mode.follow, pull) / mode.c_precision), variances
+    return shifts + moved * (dot(pull, mode.follow) / mode.c_precision), variances
 
 
 @summing_kernel
