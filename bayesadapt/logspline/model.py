@@ -137,7 +137,9 @@ def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> Sp
         typical = np.searchsorted(np.cumsum(solution.weights), (np.arange(12) + 0.5) / 12)
         probes = solution.theta[:, typical]
         rule_error = target.rule_error(probes)
-        allowed = max(solution.log_evidence_se / 5, 1e-5)
+        # A second run is worth it only for an error that matters, or that spoils an exact route.
+        noise = solution.log_evidence_se
+        allowed = max(noise / 5, 5e-4 if noise > 2e-5 else 1e-5)
         finer = target if rule_error <= allowed else target.resolving(probes, allowed / 4)
         if finer is target:
             break

@@ -64,7 +64,8 @@ class Target:
 
     def rough_fit(self) -> np.ndarray:
         """The log of a smoothed histogram, as coefficients."""
-        expected = bsplines.gather(self.nodes, self.masses(np.zeros(self.basis.dimension)))
+        uniform = np.tile(self.n * self.nodes.weights, (self.basis.intervals, 1))
+        expected = bsplines.gather(self.nodes, uniform)
         return np.log((self.statistic.clip(min=0) + 0.5) / (expected + 0.5))
 
     def masses(self, eta: np.ndarray) -> np.ndarray:
@@ -107,6 +108,9 @@ class Target:
 
 def integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
     """S for each column."""
+    if columns.shape[1] == 1:  # the kernel is fast only across columns
+        spline = bsplines.at_nodes(nodes, np.ascontiguousarray(columns[:, 0])).clip(-700, 700)
+        return (np.exp(spline) @ nodes.weights).sum(keepdims=True)
     return bsplines.exp_integrals(nodes, np.ascontiguousarray(columns))
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import fft
-from scipy.optimize import minimize_scalar
 
 from bayesadapt.numerics import chain, legendre
 from bayesadapt.protocols import Sample
@@ -141,6 +140,8 @@ class Lattice:
 
         # Any radius is exact; near this one no digits cancel.
         limits, precision = (0.1 / (budget + 1), 1.0), {"xatol": 0.1 / np.sqrt(budget + 1)}
+        from scipy.optimize import minimize_scalar  # slow to import
+
         saddle = minimize_scalar(chernoff, bounds=limits, method="bounded", options=precision)
         # With this many nodes, only paths far beyond the budget are confused with those within.
         count, total = int(min(most, budget + 60 * np.sqrt(budget) + 200)) + 1, 0.0

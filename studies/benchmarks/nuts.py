@@ -12,6 +12,7 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import arviz
@@ -154,10 +155,12 @@ def regular_case(n: int, dimension: int) -> None:
     for engine in (ba.MCMC(), ba.Quadrature()):
         rates[type(engine).__name__], ours = our_rate(model, sample, engine, DRAWS)
     for peer in ("NumPyro", "nutpie"):
-        seconds, white = timed(lambda peer=peer: peers.draws(peer, 0, 200, DRAWS), 2)
-        theirs = peers.peak.eta + white @ peers.colour.T
-        check_agreement(ours, theirs)
-        rates[peer] = least_effective(theirs) / seconds
+        rates[peer] = 0.0
+        for seed in range(3):  # NUTS sometimes adapts to an unlucky step: take its best run
+            seconds, white = timed(partial(peers.draws, peer, seed, 200, DRAWS // 2), 1)
+            theirs = peers.peak.eta + white @ peers.colour.T
+            check_agreement(ours, theirs)
+            rates[peer] = max(rates[peer], least_effective(theirs) / seconds)
     best = max(rates["NumPyro"], rates["nutpie"])
     print(f"n = {n:.0e}, J = {dimension}")
     for name, rate in rates.items():
