@@ -1,26 +1,18 @@
 """Build with: sphinx-build -W docs docs/_build"""
 
-from docutils import nodes
-from docutils.utils.math import latex2mathml
-
 project = "bayesadapt"
-extensions = ["myst_parser"]
+extensions = ["myst_parser", "sphinxcontrib.katex"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 exclude_patterns = ["_build", "tools"]
 html_theme = "furo"
 html_title = "bayesadapt"
 html_show_copyright = False
-html_math_renderer = "mathml"
 html_static_path = ["tools/style.css"]
-html_css_files = ["style.css"]
-
-
-def visit_math(translator, node):
-    """Browsers draw MathML themselves, so formulas need neither scripts nor a network."""
-    block = isinstance(node, nodes.math_block)
-    translator.body.append(latex2mathml.tex2mathml(node.astext(), as_block=block))
-    raise nodes.SkipNode
+# KaTeX's script ships with the extension, and MathML needs none of its fonts or styles. So formulas
+# render with no network.
+katex_options = "output: 'mathml'"
+katex_css_path = "style.css"
 
 
 def add_contents(app, name, source):
@@ -34,5 +26,4 @@ def add_contents(app, name, source):
 
 
 def setup(app):
-    app.add_html_math_renderer("mathml", (visit_math, None), (visit_math, None))
     app.connect("source-read", add_contents)

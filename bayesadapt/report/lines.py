@@ -95,6 +95,8 @@ def draw_figure(table: pd.DataFrame, frame: Frame, columns: int | None, title: s
     figure, axes = plotting.panels(len(shown), columns, sharey=not (frame.log_y or beside))
     if beside:
         figure.set_figwidth(7.5 if min(columns, len(shown)) == 1 else 5.6 * columns)
+    elif inside and frame.log_y and min(columns, len(shown)) > 2:
+        figure.set_size_inches(3.4 * min(columns, len(shown)), 1.15 * figure.get_figheight())
     entries: dict[str, Line2D] = {}
     for i, (name, ax) in enumerate(zip(shown, axes, strict=True)):
         handles = draw_panel(table[table.panel == name], ax, frame, lines)

@@ -168,9 +168,10 @@ class Table:
 
     def _decimal(self, cells: pd.Series, doubtful: str) -> str:
         """The mark that the column proves; failing that, the one that the table proves."""
-        for evidence in (cells, self.body[self.numeric].head(SURVEY).stack()):
+        table = self.body[self.numeric].head(SURVEY).stack()
+        for evidence in (cells.iloc[:: len(cells) // SURVEY + 1], cells, table):
             marks = numerals.decimal_marks(evidence)
-            if any(marks.values()) and (evidence is cells or not all(marks.values())):
+            if any(marks.values()) and (evidence is not table or not all(marks.values())):
                 return max(marks, key=lambda mark: marks[mark])
         unclear = cells[cells.str.contains(f"[{doubtful}]") & numerals.is_number(cells)]
         if len(unclear):

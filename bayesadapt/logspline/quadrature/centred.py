@@ -36,18 +36,22 @@ class LaplaceProposal:
         self.thinning = 1
 
     def weigh(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turn columns of white noise into η, in place, and give their log weights."""
+        """Turn columns of white noise into η, in place; the log weights ignore the bounds."""
         banded.colour(self.peak.factor, noise)
         noise += self._shift[:, None]
         log_weights = -bsplines.exp_remainders(self.target.nodes, self.peak.masses, noise)
         log_weights -= self._pull @ noise
         noise += self.peak.eta[:, None]
+        return noise, log_weights
+
+    def _log_room(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return noise, log_weights + np.log(self.target.region.room(noise))
+            return np.log(self.target.region.room(eta))
 
     def pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         noise = rng.standard_normal((len(self._shift), count))
-        return self.weigh(np.hstack([noise, -noise]))
+        eta, log_weights = self.weigh(np.hstack([noise, -noise]))
+        return eta, log_weights + self._log_room(eta)
 
     def coefficients(self, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.target.region.coefficients(eta, self.target.region.draw_levels(eta, rng))
@@ -60,8 +64,11 @@ class LaplaceProposal:
         held[-1], rows = -np.inf, self.batch // self.thinning
         for start in range(0, len(out), rows):
             part = out[start : start + rows]
-            proposals = self.weigh(fast.standard_normal((out.shape[1], len(part) * self.thinning)))
-            _advance(*proposals, held, region.bounds[0] * region.is_box, part, fast)
+            noise = fast.standard_normal((out.shape[1], len(part) * self.thinning))
+            eta, log_weights = self.weigh(noise)
+            if not region.is_box:  # a box's room comes free with the level
+                log_weights += self._log_room(eta)
+            _advance(eta, log_weights, held, region.bounds[0] * region.is_box, part, fast)
         return out[warm_up:].T
 
 
@@ -79,11 +86,15 @@ def _advance(
     top, bottom = np.full(len(log_weights), -np.inf), np.full(len(log_weights), np.inf)
     for j in range(size):
         for i in range(len(top)):
-            top[i], bottom[i] = max(top[i], eta[j, i]), min(bottom[i], eta[j, i])
+            top[i] = eta[j, i] if eta[j, i] > top[i] else top[i]
+        for i in range(len(top)):
+            bottom[i] = eta[j, i] if eta[j, i] < bottom[i] else bottom[i]
     high, low = held[:-1].max(), held[:-1].min()
     for row in range(len(out)):
         for i in range(row * thinning, (row + 1) * thinning):
-            if log_weights[i] + rng.standard_exponential() > held[-1]:
+            if box:
+                log_weights[i] += np.log(max(2 * box - top[i] + bottom[i], 0.0))
+            if log_weights[i] > held[-1] - rng.standard_exponential():
                 for j in range(size):
                     held[j] = eta[j, i]
                 held[-1], high, low = log_weights[i], top[i], bottom[i]
