@@ -31,7 +31,8 @@ NOTICE = "<!-- Written by docs/tools/generate.py; change the docstrings, not thi
 
 def markdown(text):
     def display(match):
-        return f"$$\n{textwrap.dedent(match[1]).strip()}\n$$\n"
+        formula = textwrap.dedent(match[1]).strip().replace("<", r"\lt ")  # or it starts a tag
+        return f"$$\n{formula}\n$$\n"
 
     text = re.sub(r"\.\. math::\n((?: +.*\n?)+)", display, text)
     text = re.sub(r":math:`([^`]*)`", lambda match: f"${' '.join(match[1].split())}$", text)
@@ -100,13 +101,16 @@ def reference():
 
 
 def signature(name, item):
-    def shown(parameter):
-        if type(parameter.default).__name__ == "FieldInfo":
-            parameter = parameter.replace(default=parameter.default.default)
-        return parameter.replace(annotation=parameter.empty)
-
-    parameters = [shown(p) for p in inspect.signature(item).parameters.values() if p.name != "self"]
-    return f"`{name}{inspect.Signature(parameters)}`"
+    if dataclasses.is_dataclass(item):  # pydantic fills in their signatures only on first use
+        fields = dataclasses.fields(item)
+        shown = [
+            f.name if f.default is dataclasses.MISSING else f"{f.name}={f.default!r}"
+            for f in fields
+        ]
+        return f"`{name}({', '.join(shown)})`"
+    parameters = inspect.signature(item).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return f"`{name}{inspect.Signature(bare)}`"
 
 
 def entry(name, item):

@@ -108,6 +108,7 @@ def test_plots_draw_on_a_given_axes(results):
         (ba.plot_ratio, 3),
         (ba.plot_models, 6),
         (ba.plot_comparison, 3),
+        (ba.plot_curve, 3),
     ):
         ax = Figure().subplots()
         assert plot(results, ax) is ax

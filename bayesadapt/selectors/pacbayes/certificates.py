@@ -1,5 +1,6 @@
 """What a PAC-Bayes selection proves, and how to check it where the truth is known."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -27,7 +28,7 @@ class Audit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Certificate:
+class Certificate(ABC):
     """The chosen posterior, with claims that hold together with probability 1 - ε."""
 
     chosen: Gibbs
@@ -45,9 +46,9 @@ class Certificate:
     def diagnostics(self) -> dict[str, float]:
         return {"vacuous": float(self.vacuous), "selected_beta": self.chosen.beta}
 
+    @abstractmethod
     def audit(self, population: Any) -> Audit:
         """Check the claims, given the same family with the true law in place of the sample."""
-        raise NotImplementedError
 
     def _heading(self) -> str:
         return f"{self.standing}, with probability {1 - self.epsilon:g}"
