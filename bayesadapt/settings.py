@@ -48,7 +48,7 @@ def resolve(role: str, kind: str) -> Any:
         raise ValueError(f"unknown {role} {kind!r}. {suggest(kind, known)}")
     try:
         return catalogue.load(kind)
-    except (ImportError, AttributeError) as error:
+    except Exception as error:  # importing runs the user's code
         raise ValueError(f"cannot load the {role} {kind!r}: {error}.") from error
 
 

@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -28,3 +30,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="bayesadapt")
 def main() -> None:
     """Simulation studies of Bayesian adaptation. Start with: bayesadapt run quickstart"""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names such as β must not fail on any terminal
+        sys.stdout.reconfigure(errors="replace")

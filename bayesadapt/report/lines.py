@@ -40,13 +40,13 @@ def _first(table: pd.DataFrame, column: str) -> str:
 
 def draw_panel(table: pd.DataFrame, ax: Axes, frame: Frame, lines: list[str]) -> list[Line2D]:
     """Draw one panel's rows; ``lines`` fixes each line's style. Returns the legend's entries."""
-    handles = []
+    handles, shade = [], min(0.15, 0.6 / len(lines))  # many bands must not turn opaque
     for line, rows in table.groupby("line", sort=False):
         look, note = plotting.series(lines.index(line)), _first(rows, "note")
         label = plotting.text(line) + (f": {note}" if note else "")
         handles += ax.plot(rows.x, rows.y, label=label, **look)
         low = rows.low.where(rows.low > 0, rows.y / 3) if frame.log_y else rows.low
-        ax.fill_between(rows.x, low, rows.high, color=look["color"], alpha=0.15, linewidth=0)
+        ax.fill_between(rows.x, low, rows.high, color=look["color"], alpha=shade, linewidth=0)
         if "hollow" in rows:
             marked = rows[rows.hollow.fillna("") != ""]
             look.update(linestyle="", markerfacecolor="white", markersize=5.5)

@@ -111,6 +111,12 @@ def test_mistakes_name_file_key_and_remedy(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_broken_module_is_named(tmp_path):
+    (tmp_path / "broken.py").write_text("def f(:")
+    with pytest.raises(ValueError, match="broken.py, line 1"):
+        read(tmp_path, BASE + "weights = 'broken:f'")
+
+
 def test_a_study_that_would_not_fit_is_refused_before_any_work(tmp_path):
     with pytest.raises(ValueError, match="would not fit in memory"):
         ba.run(read(tmp_path, "replicates = 1_000_000_000_000\n" + BASE), tmp_path / "out")
