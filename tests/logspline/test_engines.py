@@ -111,8 +111,10 @@ def test_less_than_one_observation(power, bound):
 def test_tempering_equals_fewer_data():
     x, model = np.array([0.1, 0.4, 0.45, 0.9]), ba.LogSpline(4, 2, ba.FlatPrior(2))
     engine = ba.Quadrature("exact")
-    tempered = model.posterior(np.tile(x, 4), engine=engine, power=0.25)
-    assert tempered.log_evidence == pytest.approx(model.posterior(x, engine=engine).log_evidence)
+    tempered = model.posterior(np.tile(x, 4), engine=engine, power=0.25, rng=0)
+    plain = model.posterior(x, engine=engine, rng=0)
+    error = np.hypot(tempered.log_evidence_se, plain.log_evidence_se)
+    assert error < 1e-4 and abs(tempered.log_evidence - plain.log_evidence) < 4 * error
 
 
 @ENGINES
