@@ -17,6 +17,7 @@ PACKAGES = (
     "selectors",
     "estimator",
     "study",
+    "analysis",
     "report",
 )
 CORE_NAMES = ("Candidate", "Fit", "UnreliableError")

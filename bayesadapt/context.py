@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesadapt.protocols import Model, Posterior, UnreliableError
+from bayesadapt.protocols import Model, Posterior, even_if_doubtful
 from bayesadapt.settings import stream
 
 T = TypeVar("T")
@@ -58,11 +58,6 @@ class Context:
 
         def compute() -> Posterior:
             rng = stream(self.seed, "posterior", model, engine)
-            try:
-                return model.posterior(self.sample, engine=engine, rng=rng)
-            except UnreliableError as error:
-                if error.posterior is None:
-                    raise
-                return error.posterior
+            return even_if_doubtful(lambda: model.posterior(self.sample, engine=engine, rng=rng))
 
         return self.shared(("posterior", model, engine), compute)

@@ -4,17 +4,19 @@ Truth -> Sample -> Procedure (Family, Weights, Model -> Posterior) -> Fit -> Los
 They are structural: a user's class needs the members, not the base class.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+T = TypeVar("T")
 Seed = np.random.Generator | int | None
 """Anything that :func:`numpy.random.default_rng` takes."""
 
 MAX_N = 10**12
+MAX_N_ON_THE_LINE = 10**7
 
 
 class Density(Hashable, Protocol):
@@ -130,6 +132,16 @@ class UnreliableError(RuntimeError):
     def __init__(self, message: str, posterior: Any = None) -> None:
         super().__init__(message)
         self.posterior = posterior
+
+
+def even_if_doubtful(compute: Callable[[], T]) -> T:
+    """The posterior that ``compute`` returns or fails with; read its ``diagnostics.problem``."""
+    try:
+        return compute()
+    except UnreliableError as error:
+        if error.posterior is None:
+            raise
+        return error.posterior
 
 
 class Model(Hashable, Protocol):

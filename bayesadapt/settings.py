@@ -22,6 +22,13 @@ NonNegative = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 Probability = Annotated[float, pydantic.Field(gt=0, lt=1)]
 Count = Annotated[int, pydantic.Field(ge=1)]
 
+Several = Annotated[
+    tuple[Positive, ...],
+    pydantic.Field(min_length=1),
+    pydantic.BeforeValidator(lambda value: (value,) if np.isscalar(value) else value),
+]
+"""One positive number, or a list of them."""
+
 _CONFIG = pydantic.ConfigDict(extra="forbid", validate_default=True, defer_build=True)
 
 
@@ -37,6 +44,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word, choices, n=1, cutoff=0.4)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}Choose from: {', '.join(choices) or '(none)'}."
+
+
+def whole_number(name: str, value: Any, most: int, least: int = 1) -> int:
+    """A count that a user passed, such as 1e6, as an integer."""
+    if not (least <= value <= most and value == int(value)):
+        raise ValueError(f"{name} is {value}; use a whole number from {least} to {most:,}.")
+    return int(value)
 
 
 def resolve(role: str, kind: str) -> Any:
@@ -73,6 +87,16 @@ def build(role: str, spec: Any) -> Any:
         return target(**options)
     inspect.signature(target).bind_partial(**options)  # type: ignore[arg-type]
     return functools.partial(target, **options)  # type: ignore[arg-type]
+
+
+def build_figure(spec: Any) -> Any:
+    """Only the package's own figure kinds: a results file must not name code to run."""
+    kind = spec.get("kind") if isinstance(spec, Mapping) else spec
+    if not isinstance(kind, str) or ":" in kind:
+        raise ValueError(
+            f"unknown figure {kind!r}. {suggest(str(kind), catalogue.entries('figure'))}"
+        )
+    return build("figure", spec)
 
 
 def role(name: str, method: str) -> pydantic.PlainValidator:

@@ -9,7 +9,6 @@ EXPORTS: dict[str, str | None] = {
     "weights:UniformWeights": "weights:uniform",
     "weights:DecreasingWeights": "weights:decreasing",
     "weights:ExponentialWeights": "weights:exponential",
-    "truths:Analytic": "truth:analytic",
     "conditions.procedure:Conditions": "procedure:conditions",
     "conditions.mass:prior_mass": None,
     "conditions.entropy:entropy_bounds": None,

@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from bayesadapt.adaptation.average import NEGLIGIBLE, ModelAverage, model_average
-from bayesadapt.adaptation.families import BySmoothness, interval_count
+from bayesadapt.adaptation.families import BySmoothness
 from bayesadapt.adaptation.weights import log_weights
 from bayesadapt.context import Context
 from bayesadapt.numerics.montecarlo import normalise
-from bayesadapt.problems.truths import minimax_exponent
+from bayesadapt.problems.rates import interval_count, minimax_exponent
 from bayesadapt.protocols import Candidate, Weights
 from bayesadapt.settings import Positive, component, role
 

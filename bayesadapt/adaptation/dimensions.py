@@ -9,6 +9,7 @@ from pydantic import Field
 from bayesadapt.adaptation.families import Levels
 from bayesadapt.logspline.model import MAX_ORDER, LogSpline
 from bayesadapt.logspline.priors import FlatPrior
+from bayesadapt.problems.rates import round_up
 from bayesadapt.protocols import Candidate
 from bayesadapt.settings import Positive, component
 
@@ -53,7 +54,7 @@ class ByDimension:
         FlatPrior(bound=self.bound[-1])  # refuses too large a bound before any work
 
     def _sizes(self, n: int, order: Order) -> Iterator[int]:
-        largest = math.ceil(self.scale * n**self.exponent * (1 - 1e-12))
+        largest = round_up(self.scale * n**self.exponent)
         if order == "growing":
             largest = min(largest, MAX_POLYNOMIAL)
         size = 1

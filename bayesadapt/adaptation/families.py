@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator
 
 from bayesadapt.logspline.bounds import free_expansion
 from bayesadapt.logspline.model import LogSpline
 from bayesadapt.logspline.priors import FlatPrior, Prior
 from bayesadapt.nets.model import BracketNet, Space
-from bayesadapt.problems.truths import minimax_exponent
+from bayesadapt.problems.rates import interval_count, minimax_exponent
 from bayesadapt.protocols import Candidate, Sample
-from bayesadapt.settings import Count, Positive, component, role
+from bayesadapt.settings import Count, Positive, Several, component, role
 
 
 def _distinct(levels: tuple[float, ...]) -> tuple[float, ...]:
@@ -22,18 +22,7 @@ def _distinct(levels: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(sorted(levels))
 
 
-def _listed(value: Any) -> Any:
-    return (value,) if np.isscalar(value) else value
-
-
-Levels = Annotated[
-    tuple[Positive, ...], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)
-]
-
-
-def interval_count(n: int, smoothness: float, resolution: float = 1.0) -> int:
-    """K = ⌈c · n^(1/(2α+1))⌉, safe from rounding: in floating point (10⁵)^(1/5) exceeds 10."""
-    return math.ceil(resolution * n ** (1 / (2 * smoothness + 1)) * (1 - 1e-12))
+Levels = Annotated[Several, AfterValidator(_distinct)]
 
 
 @component

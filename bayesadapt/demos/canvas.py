@@ -3,7 +3,6 @@
 Automatic layout and formulas in labels would each cost more than the statistics does.
 """
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,13 +13,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import ScaledTranslation
 
+from bayesadapt.plotting import power
+
 X = np.linspace(0, 1, 601)
 TRUTH: dict[str, Any] = {"color": "black", "linewidth": 1.6, "zorder": 3}
 HERE: dict[str, Any] = {"color": "#f2c84b", "alpha": 0.45, "linewidth": 9, "zorder": 0.6}
 """The stripe that marks a slider's value on an axis."""
 
 _WIDTH = 12.0
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def canvas(heading: str, layout: str, height: float = 4.5, **grid: Any) -> tuple[Figure, Any]:
@@ -39,13 +39,6 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     inches = ax.figure.dpi_scale_trans
     ax.xaxis.set_label_coords(0.5, 0, ax.transAxes + ScaledTranslation(0, -0.29, inches))
     ax.yaxis.set_label_coords(0, 0.5, ax.transAxes + ScaledTranslation(-0.47, 0, inches))
-
-
-def power(value: float, base: int = 10) -> str:
-    """A power of the base, or a small whole multiple of one, as in 3×10⁴."""
-    exponent = math.floor(math.log(value, base) + 1e-9)
-    factor = round(value / base**exponent)
-    return f"{factor}×" * (factor > 1) + f"{base}{str(exponent).translate(_SUPERSCRIPTS)}"
 
 
 def power_ticks(axis: Axis, exponents: Iterable[int], base: int = 10) -> None:

@@ -4,12 +4,10 @@ EXPORTS: dict[str, str | None] = {
     "density:AdaptiveDensity": None,
     "data:TiesWarning": None,
     "reading.files:read_column": None,
-    "chains:chain_dataset": None,
     "axis:Axis": None,
     "transformed:Transformed": None,
     "local.model:LocalSpline": None,
     "local.prior:LocalPrior": None,
-    "local.prior:SmoothingPrior": "prior:smoothing",
     "local.model:LocalFamily": "family:local",
     "local.engine:NestedLaplace": "engine:nested-laplace",
     "procedure:Adaptive": "procedure:adaptive",
@@ -17,5 +15,4 @@ EXPORTS: dict[str, str | None] = {
     "peers:SheatherJonesKDE": "procedure:isj-kde",
     "peers:GaussianMixtureBIC": "procedure:gaussian-mixture",
     "peers:RLogspline": "procedure:r-logspline",
-    "marron_wand:MarronWand": "truth:marron-wand",
 }

@@ -18,6 +18,7 @@ from bayesadapt.estimator.distribution import Distribution
 from bayesadapt.estimator.procedure import Adaptive
 from bayesadapt.problems.samples import PointSample
 from bayesadapt.protocols import UnreliableError
+from bayesadapt.settings import whole_number
 
 DRAWS = 1000
 MAX_VALUES = 10**8
@@ -171,14 +172,13 @@ class AdaptiveDensity(DensityMixin, BaseEstimator):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """New observations from :meth:`pdf`, shape (n_samples,)."""
-        _check_count("n_samples", n_samples, 0, MAX_VALUES // 10)
-        return self._distribution.quantile(_rng(random_state).random(int(n_samples)))
+        size = whole_number("n_samples", n_samples, MAX_VALUES // 10, least=0)
+        return self._distribution.quantile(_rng(random_state).random(size))
 
     def draws(self, x: ArrayLike, size: int = DRAWS) -> np.ndarray:
         """Posterior draws of the density at x, shape (size, len(x)); the same ones at each call."""
         x = _query(x).ravel()
-        _check_count("size", size, 1, min(MAX_VALUES // max(len(x), 1), 20 * DRAWS))
-        size = int(size)
+        size = whole_number("size", size, min(MAX_VALUES // max(len(x), 1), 20 * DRAWS))
         draws = self._cached(f"{size} draws", lambda: self.posterior_.densities(size, self._seed))
         return draws.pdf(x)[np.random.default_rng(self._seed).permutation(size)]
 
@@ -242,8 +242,3 @@ def _query(x: ArrayLike) -> np.ndarray:
 def _rng(state: Any) -> np.random.Generator:
     legacy = isinstance(state, np.random.RandomState)
     return np.random.default_rng(state.randint(2**31, size=4) if legacy else state)
-
-
-def _check_count(name: str, count: int, least: int, most: int) -> None:
-    if not (least <= count <= most and count == int(count)):
-        raise ValueError(f"{name} is {count}; ask for a whole number from {least} to {most:,}.")

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from bayesadapt.context import Context
 from bayesadapt.estimator.data import REAL_LINE, Support
 from bayesadapt.estimator.procedure import OnPoints
-from bayesadapt.mixtures.truths import NormalMixture
 from bayesadapt.problems.densities import joint_rule
+from bayesadapt.problems.truths.normals import NormalMixture
 from bayesadapt.protocols import Fit, Sample
 from bayesadapt.settings import Count, component
 

@@ -84,7 +84,7 @@ class LogSpline:
         if not 0 < power < np.inf:
             raise ValueError(f"power is {power}; it must be positive.")
         sample, basis = as_unit_sample(x), self.basis
-        statistic = _statistic(sample, basis)
+        statistic = _statistic(basis, sample)
         return Target.of(basis, self.prior.region(basis), power * statistic, power * sample.n)
 
     def posterior(
@@ -118,14 +118,12 @@ class LogSpline:
             yield from bounds.evidence_bounds(replace(shared, region=region), free)
 
 
-@lru_cache(maxsize=8)
-def _statistic(sample: Sample, basis: Basis) -> np.ndarray:
-    return basis.sums(sample.moments(basis.edges, basis.order - 1))
+_statistic = lru_cache(maxsize=8)(Basis.sums)
 
 
 @lru_cache(maxsize=8)
 def _free_expansion(sample: Sample, basis: Basis) -> tuple[Target, bounds.Expansion | None]:
-    target = Target.of(basis, FlatPrior().region(basis), _statistic(sample, basis), sample.n)
+    target = Target.of(basis, FlatPrior().region(basis), _statistic(basis, sample), sample.n)
     return target, bounds.free_expansion(target)
 
 

@@ -27,6 +27,16 @@ class Peak:
     push: np.ndarray | float = 0.0
     """The barrier's slope in each z_j."""
 
+    def log_height(self, target: Target) -> float:
+        """The log of the integrand here, with the prior's bounds left out."""
+        z = differences(target.region.rows, self.eta) - self.level
+        exponent = target.exponent(self.eta[:, None])[0] - target.region.precisions @ z**2 / 2
+        return float(target.log_constant + exponent)
+
+    def log_laplace(self, target: Target) -> float:
+        """The log integral of the Gaussian with this height and curvature."""
+        return self.log_height(target) + banded.log_gaussian_volume(self.factor)
+
 
 def _remainder(target: Target, masses: np.ndarray, step: np.ndarray, z_step: np.ndarray) -> float:
     """How far the objective falls below its tangent; exact even where it is of size 10^12."""

@@ -12,6 +12,7 @@ from bayesadapt.numerics import bsplines, legendre
 from bayesadapt.numerics.bsplines import Basis
 from bayesadapt.problems.densities import on_unit_interval, project_root
 from bayesadapt.protocols import Density, Seed
+from bayesadapt.settings import whole_number
 
 _MAX_VALUES = 2**28
 
@@ -127,15 +128,13 @@ class SplinePosterior:
 
     def sample(self, size: int, rng: Seed = None) -> np.ndarray:
         """Fresh, equally weighted coefficients, shape (size, J)."""
-        most = _MAX_VALUES // self.target.basis.dimension
-        if not (1 <= size <= most and size == int(size)):
-            raise ValueError(f"size is {size}; ask for 1 to {most:,} draws at a time.")
-        return self._solution.sampler(int(size), np.random.default_rng(rng)).T
+        size = whole_number("size", size, _MAX_VALUES // self.target.basis.dimension)
+        return self._solution.sampler(size, np.random.default_rng(rng)).T
 
     def densities(self, size: int, rng: Seed = None) -> SplineDraws:
         """Fresh, equally weighted densities."""
         theta = np.ascontiguousarray(self.sample(size, rng).T)
-        return SplineDraws(self.target, theta, np.full(size, 1 / size))
+        return SplineDraws(self.target, theta, np.full(int(size), 1 / size))
 
     def to_fdatabasis(self, size: int, rng: Seed = None) -> Any:
         """Draws of the log density, as a scikit-fda ``FDataBasis``."""

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Annotated, ClassVar, Protocol
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from bayesadapt.logspline.region import Region, make_region
 from bayesadapt.numerics.bsplines import Basis
-from bayesadapt.settings import Count, Positive, component
+from bayesadapt.settings import Count, Positive, Several, component
 
 Tuned = Iterator[tuple[Mapping[str, float], "Prior"]]
 Bound = Annotated[float, Field(gt=0, le=300)]
@@ -84,9 +84,7 @@ class HuangPrior:
         δ. If it is left out, a family sets it to each model's rate ε.
     """
 
-    radius: Annotated[
-        tuple[Positive, ...], BeforeValidator(lambda v: (v,) if np.isscalar(v) else v)
-    ] = tuple(2.0**k for k in range(15))
+    radius: Several = tuple(2.0**k for k in range(15))
     differences: Annotated[Count, Field(le=8)] | None = None
     spacing: Positive | None = None
 

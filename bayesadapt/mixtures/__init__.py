@@ -7,6 +7,4 @@ EXPORTS: dict[str, str | None] = {
     "partitions:partition_log_evidence": None,
     "cases:MixtureCases": "family:mixture-cases",
     "cases:RatioWeights": "weights:ratio",
-    "truths:NormalMixture": "truth:normal-mixture",
-    "truths:RippledNormal": "truth:rippled-normal",
 }

@@ -5,33 +5,21 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy.optimize import brentq
-from scipy.special import log_expit
 
 from bayesadapt.mixtures.chain import Chain, State, Trace
 from bayesadapt.mixtures.draws import MixtureDraws
 from bayesadapt.mixtures.posterior import MixturePosterior
 from bayesadapt.mixtures.sampler import MAX_ATOMS
 from bayesadapt.numerics import montecarlo
+from bayesadapt.numerics.montecarlo import R_HAT_LIMIT
 from bayesadapt.protocols import Diagnostics
 from bayesadapt.settings import component
 
 GAP_LIMIT = 5.0
 ERROR_LIMIT = 1.0
-R_HAT_LIMIT = 1.05
 _PILOT_SWEEPS = 512
 _SEGMENTS = 16
 _BLOCKS = 48
-
-
-def bennett(up: np.ndarray, down: np.ndarray) -> float:
-    """The log evidence m for which Σ expit(up - m) = Σ expit(m - down)."""
-
-    def balance(m: float) -> float:
-        return np.logaddexp.reduce(log_expit(up - m)) - np.logaddexp.reduce(log_expit(m - down))
-
-    both = np.append(up, down)
-    return brentq(balance, both.min() - 1, both.max() + 1, xtol=1e-9)
 
 
 def _jackknife_error(estimates: list[float]) -> float:
@@ -42,7 +30,8 @@ def _evidence(up: np.ndarray, down: np.ndarray, log_weights: np.ndarray) -> tupl
     """The estimate and its error, from arrays (chain, segment) and (chain, draw)."""
 
     def estimate(kept: np.ndarray) -> float:
-        return bennett(up[kept].sum(axis=1), down[kept].sum(axis=1)) + _log_mean(log_weights[kept])
+        binned = montecarlo.bridge_root(down[kept].sum(axis=1), up[kept].sum(axis=1))
+        return binned + montecarlo.log_mean(log_weights[kept])
 
     chains = np.arange(len(up))
     error = _jackknife_error([estimate(np.delete(chains, i)) for i in chains])
@@ -61,10 +50,6 @@ def _respaced(knots: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, float]
     shares = 0.8 * np.sqrt(losses) / np.sqrt(losses).sum() + 0.2 / _SEGMENTS
     moved = np.interp(np.linspace(0, 1, _SEGMENTS + 1), np.append(0, np.cumsum(shares)), knots)
     return moved, float(np.average(1 / (_SEGMENTS * shares), weights=losses))
-
-
-def _log_mean(log_weights: np.ndarray) -> float:
-    return montecarlo.normalise(log_weights.ravel())[1] - float(np.log(log_weights.size))
 
 
 def _watched(trace: Trace) -> np.ndarray:
@@ -174,7 +159,7 @@ class Annealing:
             error,
             diagnostics,
             gap,
-            _log_mean(log_weights),
+            montecarlo.log_mean(log_weights),
             draws,
             trace.sigma,
             chain,

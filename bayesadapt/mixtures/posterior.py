@@ -10,6 +10,7 @@ from bayesadapt.mixtures.chain import Chain, State
 from bayesadapt.mixtures.draws import MixtureDraws
 from bayesadapt.numerics.montecarlo import normalise, resample
 from bayesadapt.protocols import Diagnostics, Seed
+from bayesadapt.settings import whole_number
 
 _MAX_DRAWS = 100_000
 
@@ -50,11 +51,10 @@ class MixturePosterior:
 
     def densities(self, size: int, rng: Seed = None) -> MixtureDraws:
         """Further, equally weighted draws, from the same chains and as far apart as ``draws``."""
-        if not (1 <= size <= _MAX_DRAWS and size == int(size)):
-            raise ValueError(f"size is {size}; use a whole number from 1 to {_MAX_DRAWS:,}.")
-        rng, each = np.random.default_rng(rng), -(-int(size) // len(self._states))
+        size = whole_number("size", size, _MAX_DRAWS)
+        rng, each = np.random.default_rng(rng), -(-size // len(self._states))
         spacing = self.sigma_trace.size // len(self.draws)
         runs = [self._chain.sample(state, each, spacing, rng) for state in self._states]
         draws = [draw for run in runs for draw in run[2]]
         weights, _ = normalise(np.concatenate([run[3] for run in runs]))
-        return MixtureDraws([draws[i] for i in resample(weights, int(size), rng)])
+        return MixtureDraws([draws[i] for i in resample(weights, size, rng)])

@@ -2,6 +2,4 @@
 
 EXPORTS: dict[str, str | None] = {
     "model:BracketNet": None,
-    "truths:LacunarySeries": "truth:lacunary",
-    "truths:Cusp": "truth:cusp",
 }

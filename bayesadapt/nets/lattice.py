@@ -110,6 +110,19 @@ class Lattice:
         return np.hstack([self.ends[states[:, : self.degree], 0], self.ends[states, 1]])
 
     @cached_property
+    def _uniform(self) -> chain.PathPosterior:
+        """Without gains, equal costs make the law uniform for any n; a large one is fast."""
+        trellis = self.trellis(np.zeros((self.cells, len(self.ends))))
+        cost = np.full_like(trellis.cost, 1 / len(trellis.shape))
+        return chain.solve(trellis._replace(cost=cost), 100, 1, 1)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Uniform paths as rows of levels, for a lattice with no budget."""
+        if self.budget is not None:
+            raise ValueError("only Hölder nets can be drawn from.")
+        return self.path_levels(self._uniform.draw(size, rng))
+
+    @cached_property
     def log_size(self) -> float:
         """The log of the number of paths."""
         if self.budget is None:

@@ -12,6 +12,7 @@ from scipy.special import xlogy
 from bayesadapt.nets.engine import solve
 from bayesadapt.nets.lattice import MAX_PLACES, Lattice
 from bayesadapt.nets.posterior import NetPosterior
+from bayesadapt.problems.rates import round_up
 from bayesadapt.problems.samples import as_unit_sample
 from bayesadapt.protocols import Seed
 from bayesadapt.settings import Positive, component
@@ -19,10 +20,6 @@ from bayesadapt.settings import Positive, component
 Space = Literal["holder", "sobolev", "besov"]
 # Equal lattices share their edges and their count.
 _lattice = lru_cache(maxsize=64)(Lattice)
-
-
-def _ceil(x: float) -> int:
-    return math.ceil(x * (1 - 1e-12))
 
 
 @component
@@ -75,11 +72,11 @@ class BracketNet:
     def lattice(self) -> Lattice:
         cells, height = self.cells, self.cells**self.smoothness
         if self.smoothness > 1:
-            return _lattice(cells, _ceil(height + 0.25), _ceil(height / cells), 1)
+            return _lattice(cells, round_up(height + 0.25), round_up(height / cells), 1)
         if self.space == "holder":
-            return _lattice(cells, _ceil(height), 1)
+            return _lattice(cells, round_up(height), 1)
         # In the unit ball the jumps have mean square 1; rounding up adds less than 1 to each.
-        return _lattice(cells, _ceil(height), _ceil(math.sqrt(cells - 1)), 0, 4 * (cells - 1))
+        return _lattice(cells, round_up(height), round_up(math.sqrt(cells - 1)), 0, 4 * (cells - 1))
 
     @property
     def log_size(self) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayesadapt.nets.lattice import Lattice
 from bayesadapt.problems.densities import on_unit_interval, project_root
 from bayesadapt.protocols import Diagnostics, Seed
+from bayesadapt.settings import whole_number
 
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
 _MAX_VALUES = 2**27
@@ -88,10 +89,8 @@ class NetPosterior:
 
     def sample(self, size: int, rng: Seed = None) -> np.ndarray:
         """Independent paths of whole levels: one level per cell for α ≤ 1, else one per knot."""
-        most = _MAX_VALUES // self._lattice.cells
-        if not (1 <= size <= most and size == int(size)):
-            raise ValueError(f"size is {size}; ask for 1 to {most:,} draws at a time.")
-        return self._sampler(int(size), np.random.default_rng(rng))
+        size = whole_number("size", size, _MAX_VALUES // self._lattice.cells)
+        return self._sampler(size, np.random.default_rng(rng))
 
     def densities(self, size: int, rng: Seed = None) -> NetDraws:
         """Fresh, independent densities."""

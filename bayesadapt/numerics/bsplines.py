@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -69,9 +69,9 @@ class Basis:
         nodes = self.nodes(self.order)
         return (nodes.values @ legendre.to_coefficients(self.order))[nodes.shape]
 
-    def sums(self, moments: np.ndarray) -> np.ndarray:
-        """Σ B(Xᵢ), from a measure's Legendre moments on ``edges``."""
-        local = np.einsum("kid,kd->ki", self._pieces, moments[:, : self.order])
+    def sums(self, measure: Any) -> np.ndarray:
+        """Σ B(Xᵢ), for anything with a sample's ``moments``. It adds up over samples."""
+        local = np.einsum("kid,kd->ki", self._pieces, measure.moments(self.edges, self.order - 1))
         total = np.zeros(self.dimension)
         for i in range(self.order):
             total[i : i + self.intervals] += local[:, i]

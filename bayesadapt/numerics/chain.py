@@ -152,13 +152,11 @@ def _backward(
 
 
 @kernel
-def _chord_peak(
-    n: float, log_t: float, width: float, rise: float, left: float, right: float
-) -> float:
-    """The maximum of n log t + the chord in t, up to log t + width; rise is expm1(width)."""
+def _chord_peak(n: float, log_t: float, width: float, left: float, right: float) -> float:
+    """The maximum of n log t + the chord in t, up to log t + width."""
     if left == -np.inf or right == -np.inf:
         return -np.inf
-    fall = (left - right) / rise  # the chord's slope, times t at the left end
+    fall = (left - right) / np.expm1(width)  # the chord's slope, times t at the left end
     if fall >= n:
         return n * log_t + left
     if fall + (left - right) <= n:
@@ -171,12 +169,12 @@ def _survivors(
     n: float, log_t: float, width: float, left: np.ndarray, right: np.ndarray, floor: float
 ) -> np.ndarray:
     """The places whose chord rises above the floor."""
-    kept, count, rise = np.empty(len(left), np.int64), 0, np.expm1(width)
+    kept, count = np.empty(len(left), np.int64), 0
     slack = n * width * width / 8  # the most that n log t exceeds its own chord
     for i in range(len(left)):
         ends = max(n * log_t + left[i], n * (log_t + width) + right[i])
         if ends > floor or (
-            ends + slack > floor and _chord_peak(n, log_t, width, rise, left[i], right[i]) > floor
+            ends + slack > floor and _chord_peak(n, log_t, width, left[i], right[i]) > floor
         ):
             kept[count] = i
             count += 1
@@ -248,7 +246,7 @@ def solve(trellis: Trellis, n: float, least_cost: float, most_cost: float) -> Pa
 
     def push(i: int, j: int, places: _Places, left: np.ndarray, right: np.ndarray) -> None:
         ends, width = (_total(places, left), _total(places, right)), (j - i) * spacing
-        peak = _chord_peak(n, low + i * spacing, width, np.expm1(width), *ends)
+        peak = _chord_peak(n, low + i * spacing, width, *ends)
         if j > i + 1 and peak > best - _NEGLIGIBLE:
             heapq.heappush(queue, (-peak, i, j, places, left, right))
 

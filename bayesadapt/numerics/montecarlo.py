@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from bayesadapt.numerics.compiled import kernel
+
+R_HAT_LIMIT = 1.05
+
 
 def normalise(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Weights that sum to one, and the log of their former sum; NaN weights if that is zero."""
@@ -11,6 +15,48 @@ def normalise(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
     weights = np.exp(log_weights - top)
     total = weights.sum()
     return weights / total, float(top + np.log(total))
+
+
+def log_mean(log_weights: np.ndarray) -> float:
+    """log mean exp, over all entries."""
+    return normalise(log_weights)[1] - float(np.log(log_weights.size))
+
+
+@kernel
+def _log_expit_sum(values: np.ndarray, shift: float) -> tuple[float, float]:
+    """log Σ expit(value + shift), and its derivative in the shift."""
+    top, total, slope = -np.inf, 0.0, 0.0
+    for value in values:
+        top = max(top, min(value + shift, 0.0))
+    for value in values:
+        u = value + shift
+        small = np.exp(-abs(u))
+        term = np.exp(min(u, 0.0) - top) / (1 + small)
+        total, slope = total + term, slope + term * (small if u > 0 else 1.0) / (1 + small)
+    return top + np.log(total), slope / total
+
+
+def bridge_root(at_draws: np.ndarray, at_reference: np.ndarray, odds: float = 0.0) -> float:
+    """The log evidence by the optimal bridge of Bennett, and of Meng and Wong.
+
+    The arrays hold log(unnormalised posterior / reference) at draws from each of the two.
+    ``odds`` is the log ratio of their effective sizes.
+    """
+    first, second = -at_draws.ravel(), at_reference.ravel()
+    offset, root = odds + np.log(len(second) / len(first)), float(np.median(at_draws))
+    low, high = -np.inf, np.inf
+    for attempt in range(200):  # Newton's method, kept within a bracket
+        (left, rise), (right, fall) = (
+            _log_expit_sum(first, root - odds),
+            _log_expit_sum(second, odds - root),
+        )
+        excess = offset + left - right
+        if not 1e-9 < abs(excess) < np.inf:
+            return root if np.isfinite(excess) else np.nan
+        low, high = (low, root) if excess > 0 else (root, high)
+        root -= excess / max(rise + fall, 2.0**-attempt / 8)
+        root = root if low < root < high else (low + high) / 2
+    return root
 
 
 def effective_size(weights: np.ndarray) -> float:

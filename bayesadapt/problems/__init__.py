@@ -1,10 +1,16 @@
 """Truths, samples, densities and losses."""
 
 EXPORTS: dict[str, str | None] = {
-    "series:HolderSeries": "truth:holder",
-    "truths:LogSplineTruth": "truth:log-spline",
-    "truths:DensityTruth": "truth:density",
-    "distributions:ScipyTruth": "truth:scipy",
+    "truths.series:HolderSeries": "truth:holder",
+    "truths.tabulated:LogSplineTruth": "truth:log-spline",
+    "truths.tabulated:DensityTruth": "truth:density",
+    "truths.series:Analytic": "truth:analytic",
+    "truths.roots:LacunarySeries": "truth:lacunary",
+    "truths.roots:Cusp": "truth:cusp",
+    "truths.normals:NormalMixture": "truth:normal-mixture",
+    "truths.normals:RippledNormal": "truth:rippled-normal",
+    "truths.marron_wand:MarronWand": "truth:marron-wand",
+    "truths.distributions:ScipyTruth": "truth:scipy",
     "samples:PointSample": None,
     "losses:Hellinger": "loss:hellinger",
     "losses:L1": "loss:l1",

@@ -10,11 +10,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesadapt import plotting
-from bayesadapt.report import figures
-from bayesadapt.report.lines import draw_panel, footnote
+from bayesadapt.report.figures import curves
+from bayesadapt.report.figures.base import LineFigure
+from bayesadapt.report.figures.lines import draw_panel, footnote
 
 
-def _plot(figure: figures.LineFigure, results: xr.Dataset, ax: Axes | None) -> Axes:
+def _plot(figure: LineFigure, results: xr.Dataset, ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # only now: it picks a back end
 
@@ -32,29 +33,29 @@ def _plot(figure: figures.LineFigure, results: xr.Dataset, ax: Axes | None) -> A
 
 def plot_rates(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """Log-log rates with fitted slopes."""
-    return _plot(figures.Rates(**keys), results, ax)
+    return _plot(curves.Rates(**keys), results, ax)
 
 
 def plot_ratio(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """The loss divided by the theoretical rate."""
-    return _plot(figures.Ratio(**keys), results, ax)
+    return _plot(curves.Ratio(**keys), results, ax)
 
 
 def plot_worst_case(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """The worst ratio over a family of truths."""
-    return _plot(figures.WorstCase(**keys), results, ax)
+    return _plot(curves.WorstCase(**keys), results, ax)
 
 
 def plot_models(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """Posterior model probabilities."""
-    return _plot(figures.ModelProbabilities(**keys), results, ax)
+    return _plot(curves.ModelProbabilities(**keys), results, ax)
 
 
 def plot_curve(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """The mean of any variable."""
-    return _plot(figures.Curve(**keys), results, ax)
+    return _plot(curves.Curve(**keys), results, ax)
 
 
 def plot_comparison(results: xr.Dataset, ax: Axes | None = None, **keys: Any) -> Axes:
     """Paired ratios to a baseline."""
-    return _plot(figures.Comparison(**keys), results, ax)
+    return _plot(curves.Comparison(**keys), results, ax)

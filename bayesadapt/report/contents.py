@@ -7,19 +7,21 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesadapt.study import analysis, comparison, models, rates
-from bayesadapt.study.block import Status
-from bayesadapt.study.definition import build_figure
+from bayesadapt.analysis import comparison, models, rates
+from bayesadapt.analysis.cells import cell_variables, main_loss, usable
+from bayesadapt.analysis.means import summarise
+from bayesadapt.settings import build_figure
+from bayesadapt.study.records import Status
 
 _WORST_CASE_FROM = 4
 
 
 def _present(results: xr.Dataset, variable: str) -> bool:
-    return variable in results and bool(analysis.usable(results, variable).notnull().any())
+    return variable in results and bool(usable(results, variable).notnull().any())
 
 
 def _headline_losses(results: xr.Dataset) -> list[str]:
-    names = dict.fromkeys([analysis.main_loss(results), "contraction", "hellinger"])
+    names = dict.fromkeys([main_loss(results), "contraction", "hellinger"])
     return [name for name in names if _present(results, name)]
 
 
@@ -91,11 +93,11 @@ def tables_of(
             "Model probabilities, selection and log Bayes factors",
             models.model_summary(results),
         )
-    for variable in analysis.cell_variables(results):
+    for variable in cell_variables(results):
         if variable != "status" and not (variable.endswith("_error") and variable[:-6] in results):
-            table = analysis.summarise(results, variable)
+            table = summarise(results, variable)
             if doubtful:
-                everything = analysis.summarise(results, variable, unreliable=True)
+                everything = summarise(results, variable, unreliable=True)
                 table = table.assign(
                     mean_with_unreliable=everything["mean"], se_with_unreliable=everything.se
                 )

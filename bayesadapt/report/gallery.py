@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bayesadapt.report import tables
 from bayesadapt.report.writer import write_figure, write_report
+from bayesadapt.settings import build_figure
 from bayesadapt.study.bundled import find_study
-from bayesadapt.study.definition import build_figure
 from bayesadapt.study.runner import run
 
 

@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesadapt import plotting
+from bayesadapt.analysis.models import message_table
 from bayesadapt.report import contents, tables
-from bayesadapt.study.models import message_table
 from bayesadapt.study.store import write_atomically, write_text
 
 _ROWS_SHOWN = 300

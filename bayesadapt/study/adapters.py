@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesadapt.context import Context
-from bayesadapt.problems.distributions import ScipyTruth
 from bayesadapt.problems.samples import PointSample
-from bayesadapt.problems.truths import DensityTruth
+from bayesadapt.problems.truths.distributions import ScipyTruth
+from bayesadapt.problems.truths.tabulated import DensityTruth
 from bayesadapt.protocols import Fit
 
 

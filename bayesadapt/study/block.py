@@ -9,7 +9,6 @@ import traceback
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
@@ -21,18 +20,10 @@ from bayesadapt.problems.samples import PointSample, as_sample
 from bayesadapt.protocols import Fit, ModelResult, UnreliableError
 from bayesadapt.settings import stream
 from bayesadapt.study.adapters import as_fit, task_of
+from bayesadapt.study.records import Piece, Status
 from bayesadapt.study.sweeps import Entry
 
 RESERVED = ("truth", "procedure", "n", "replicate", "status", "seconds", "series", "rate_exponent")
-
-
-class Status(IntEnum):
-    OK = 0
-    UNRELIABLE = 1
-    FAILED = 2
-    TIMED_OUT = 3
-    CRASHED = 4
-    NOT_RUN = 5
 
 
 Cell = tuple[int, int]
@@ -55,17 +46,6 @@ class Block:
     folder: str
     verdicts: Mapping[Cell, tuple[Status, str]] = field(default_factory=dict)
     """Cells that killed a worker, and are not tried again."""
-
-
-@dataclass
-class Piece:
-    """A block's results: tables as columns. ``series`` points into ``keys``."""
-
-    keys: tuple[str, ...]
-    cells: dict[str, np.ndarray]
-    models: dict[str, np.ndarray]
-    messages: list[tuple[int, int, str]]
-    """Series, replicate and text."""
 
 
 class Unit:

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field
 
 from bayesadapt import catalogue
 from bayesadapt.protocols import MAX_N
-from bayesadapt.settings import Count, Positive, build, component, explain, suggest
+from bayesadapt.settings import Count, Positive, build, build_figure, component, explain, suggest
 from bayesadapt.study import sweeps
 from bayesadapt.study.adapters import as_procedure, as_truth, task_of
 from bayesadapt.study.bundled import find_study
@@ -205,7 +205,9 @@ class Study:
                 if task_of(truth.value) != self.task:
                     raise ValueError(f"its task is not {self.task}, as the first truth's is.")
                 if largest > (most := getattr(truth.value, "max_n", MAX_N)):
-                    raise ValueError(f"it supports n up to {most:,}; lower n = {largest:,}.")
+                    raise ValueError(
+                        f"with these keys it supports n up to {most:,}; lower n = {largest:,}."
+                    )
             limit = getattr(truth.value, "points_up_to", MAX_N)
             if (kind := (truth.group, str(getattr(truth.value, "support", "")), limit)) in seen:
                 continue
@@ -226,13 +228,3 @@ class Study:
         for n in self.plan.n if hasattr(procedure, "check") else ():
             with _at(f"at n = {n:,}"):
                 procedure.check(truth, n)
-
-
-def build_figure(spec: Any) -> Any:
-    """Only the package's own figure kinds: a results file must not name code to run."""
-    kind = spec.get("kind") if isinstance(spec, Mapping) else spec
-    if not isinstance(kind, str) or ":" in kind:
-        raise ValueError(
-            f"unknown figure {kind!r}. {suggest(str(kind), catalogue.entries('figure'))}"
-        )
-    return build("figure", spec)

@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 
 _PACKAGE = Path(__file__).parents[1]
-_PRESENTATION = ("cli", "demos", "report", "study", "plotting.py")
+_PRESENTATION = ("cli", "demos", "report", "analysis", "study", "plotting.py")
 _NUMERICAL_HARNESS = ("study/adapters.py", "study/block.py")
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _BEHAVIOUR = ("__init__", "__call__", "__post_init__")

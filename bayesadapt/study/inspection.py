@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 from bayesadapt.protocols import Fit
 from bayesadapt.settings import suggest
 from bayesadapt.study import workers
-from bayesadapt.study.block import Status, Unit
+from bayesadapt.study.block import Unit
 from bayesadapt.study.definition import Study
 from bayesadapt.study.manifest import manifest_of
+from bayesadapt.study.records import Status
 from bayesadapt.study.runner import Scheduler, memory_needed
 from bayesadapt.study.sweeps import Entry
 

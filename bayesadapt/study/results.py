@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesadapt.study.block import Piece, Status
+from bayesadapt.study.records import DIMENSIONS, Piece, Status
 from bayesadapt.study.store import FORMAT_VERSION, Store, check_format, write_atomically
 
-DIMENSIONS = ("truth", "procedure", "n", "replicate")
 # A swept key with one of these names would hide an argument of xarray's sel().
 _TAKEN = ("method", "tolerance", "drop")
 

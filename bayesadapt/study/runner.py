@@ -13,10 +13,11 @@ from rich import progress as bars
 from rich.console import Console
 
 from bayesadapt.study import workers
-from bayesadapt.study.block import Block, Status
+from bayesadapt.study.block import Block
 from bayesadapt.study.definition import Study
 from bayesadapt.study.fingerprint import pack
 from bayesadapt.study.manifest import manifest_of, versions
+from bayesadapt.study.records import Status
 from bayesadapt.study.results import Collector, save
 from bayesadapt.study.store import Store
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesadapt.study.block import Piece
+from bayesadapt.study.records import Piece
 
 FORMAT_VERSION = 1
 _OUTPUTS = ("results.nc", "report.html", "figures", "tables", "manifest.json")

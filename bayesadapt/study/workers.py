@@ -22,8 +22,9 @@ import loky
 import psutil
 from numba.core import event
 
-from bayesadapt.study.block import Block, Cell, Piece, Status, run_block
+from bayesadapt.study.block import Block, Cell, run_block
 from bayesadapt.study.fingerprint import numerics_hash
+from bayesadapt.study.records import Piece, Status
 
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"

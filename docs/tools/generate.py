@@ -75,7 +75,7 @@ def key_table(component, skip=()):
 
 
 def reference():
-    from bayesadapt.report.figures import LineFigure
+    from bayesadapt.report.figures.base import LineFigure
 
     parts = [
         "# Study-file reference",

@@ -174,3 +174,21 @@ def test_as_a_procedure_it_adds_to_the_bayesian_fit():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_ball_may_hold_mass_without_holding_the_kl_projection():
+    truth, radius = ba.LogSplineTruth(coefficients=(3, 0, -3, -3, -3, 2)), 0.5118
+    slopes = np.linspace(-20, 20, 4000)  # θ₁ - θ₀ has a triangular law
+    p = np.exp(np.outer(slopes, X))
+    inside = (np.sqrt(p / (p @ W)[:, None]) - np.sqrt(truth.pdf(X))) ** 2 @ W <= radius**2
+    exact = np.log(np.average(inside, weights=20 - np.abs(slopes)))
+    mass = ba.prior_mass(ba.LogSpline(2, 2), truth, radius, "hellinger", rng=0)
+    assert abs(mass.value - exact) < 4.5 * mass.se + 0.01  # the grid of slopes adds its own
+
+
+def test_the_ratios_fail_if_no_model_reaches_the_truth():
+    conditions = ba.Conditions(smoothness=[2, 3], truth_exponent=0.4)
+    values = conditions.compute(ba.HolderSeries(smoothness=1), 10**8, rng=0)
+    assert values["log_kl_mass"] == -np.inf
+    assert values["log_ratio_all"] == np.inf
+    assert conditions.posterior([0.1, 0.2], rng=0).pdf(0.15) > 0

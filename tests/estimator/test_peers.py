@@ -6,9 +6,9 @@ from scipy import stats
 
 import bayesadapt as ba
 from bayesadapt.context import Context
-from bayesadapt.estimator.marron_wand import NAMES
 from bayesadapt.problems.densities import joint_rule
-from bayesadapt.report.estimators import RatioToBest
+from bayesadapt.problems.truths.marron_wand import NAMES
+from bayesadapt.report.figures.estimators import RatioToBest
 
 
 @pytest.mark.parametrize("number", range(1, len(NAMES) + 1))

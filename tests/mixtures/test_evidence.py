@@ -7,7 +7,6 @@ from scipy import stats
 
 import bayesadapt as ba
 from bayesadapt.mixtures.chain import Chain
-from bayesadapt.mixtures.engine import bennett
 
 NINE = ba.NormalMixture().draw(9, 1).points
 
@@ -105,13 +104,6 @@ def test_independent_runs_agree():
     first, second = (model.posterior(sample, rng=seed) for seed in range(2))
     tolerance = 4 * np.hypot(first.log_evidence_se, second.log_evidence_se)
     assert abs(first.log_evidence - second.log_evidence) < tolerance
-
-
-def test_bennett_recovers_a_known_ratio():
-    # Normal work of variance v obeys Crooks' relation when its means lie v/2 either side.
-    noise = np.random.default_rng(0).normal(0, 2, (40, 2, 200))
-    estimates = [bennett(5000 - 2 + up, 5000 + 2 + down) for up, down in noise]
-    assert abs(np.mean(estimates) - 5000) < 4 * stats.sem(estimates)
 
 
 def test_what_the_sampler_cannot_do_is_unreliable():

@@ -120,7 +120,7 @@ def test_the_cusp_is_smoother_in_l2_than_in_the_supremum():
         (lambda: ba.BracketNet(cells=1), "cells"),
         (lambda: ba.BracketNet(4).posterior([0.5, 1.5]), "outside"),
         (lambda: ba.BracketNet(4).posterior([0.5], engine="mcmc"), "own engine"),
-        (lambda: ba.BracketNet(4).posterior([0.5]).sample(0), "draws at a time"),
+        (lambda: ba.BracketNet(4).posterior([0.5]).sample(0), "whole number"),
     ],
 )
 def test_bad_input(call, message):

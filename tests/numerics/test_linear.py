@@ -6,6 +6,7 @@ from scipy.interpolate import BSpline
 
 from bayesadapt.numerics import banded, bsplines, legendre
 from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.problems.samples import PointSample
 
 bases = st.builds(Basis, st.integers(1, 12), st.integers(1, 6), st.booleans())
 
@@ -19,8 +20,7 @@ def test_statistic_and_values_match_scipy(basis):
     rng = np.random.default_rng(0)
     x = np.sort(np.r_[basis.edges, rng.random(30)])
     theta = rng.normal(size=basis.dimension)
-    moments = legendre.atom_moments(x, np.ones(1), basis.edges, basis.order - 1)
-    assert_allclose(basis.sums(moments), design(basis, x).sum(axis=0), atol=1e-11)
+    assert_allclose(basis.sums(PointSample(x)), design(basis, x).sum(axis=0), atol=1e-11)
     assert_allclose(basis.evaluate(theta, x), design(basis, x) @ theta, atol=1e-11)
 
 

@@ -47,3 +47,20 @@ def test_diagnostics_on_an_autoregression():
     assert montecarlo.r_hat(chains).max() < 1.01
     chains[0] += 3
     assert montecarlo.r_hat(chains).min() > 1.05
+
+
+def test_the_bridge_recovers_a_known_ratio():
+    # Normal work of variance v obeys Crooks' relation when its means lie v/2 either side.
+    noise = np.random.default_rng(0).normal(0, 2, (40, 2, 200))
+    estimates = [montecarlo.bridge_root(5002 + down, 4998 + up) for up, down in noise]
+    assert abs(np.mean(estimates) - 5000) < 4 * stats.sem(estimates)
+
+
+@given(st.floats(-3000, 3000), st.floats(0.01, 300), st.floats(-3, 3))
+def test_the_bridge_balances_even_without_overlap(gap, spread, odds):
+    rng = np.random.default_rng(0)
+    draws, reference = rng.normal(gap, spread, 9), rng.normal(0, spread, 14)
+    root = montecarlo.bridge_root(draws, reference, odds)
+    left = special.logsumexp(special.log_expit(root - draws - odds)) + odds - np.log(9)
+    right = special.logsumexp(special.log_expit(reference + odds - root)) - np.log(14)
+    assert left == pytest.approx(right, abs=1e-8)

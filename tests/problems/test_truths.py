@@ -31,12 +31,12 @@ def test_a_users_density_is_sampled_and_integrated_exactly(law):
 
 def test_counts_have_the_mean_and_covariance_of_points():
     truth, basis, n = ba.HolderSeries(1, points_up_to=0), Basis(7, 4), 5000
-    counted = np.array([basis.sums(truth.draw(n, i).moments(EDGES, 3)) for i in range(1500)])
+    counted = np.array([basis.sums(truth.draw(n, i)) for i in range(1500)])
     x, weights = joint_rule(truth)
     values = np.array([basis.evaluate(row, x) for row in np.eye(10)])
     mean = values @ (weights * truth.pdf(x))
     covariance = (values * weights * truth.pdf(x)) @ values.T - np.outer(mean, mean)
-    exact_mean = basis.sums(truth.table.moments(EDGES, 3))
+    exact_mean = basis.sums(truth.table)
     assert_allclose(exact_mean, mean, rtol=1e-3)
     centred = (counted - n * exact_mean) / np.sqrt(n)
     products = centred[:, :, None] * centred[:, None]

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 import bayesadapt as ba
 from bayesadapt import plotting
 from bayesadapt.report import tables
+from bayesadapt.settings import build_figure
 from bayesadapt.study.bundled import bundled_studies
-from bayesadapt.study.definition import build_figure
 
 SCRIPT = "<script>document.title='owned'</script><img src=x onerror=alert(1)>"
 NAMES = ["=1+1", r"_a_b 5% $\bad{$ & #^~", "../up/[x]", "β = 1"]

@@ -6,9 +6,9 @@ from scipy.special import logsumexp, xlogy
 
 import bayesadapt as ba
 from bayesadapt.context import Context
+from bayesadapt.logspline.likelihood import maximise
 from bayesadapt.numerics import legendre
 from bayesadapt.problems.densities import squared_hellinger
-from bayesadapt.selectors.densities.likelihood import maximise, statistic
 
 BINS = ba.ByDimension(order=1, ratio=1, scale=12, exponent=0)
 X = np.random.default_rng(1).beta(1.3, 1, 600) ** 2
@@ -34,7 +34,7 @@ def test_maximum_matches_a_general_optimiser(x, bound):
         return len(x) * logsumexp(at_nodes @ theta, b=weights) - (at_data @ theta).sum()
 
     best = optimize.minimize(cost, np.zeros(8), bounds=[(-bound, bound)] * 8, tol=1e-13)
-    found = maximise(model, statistic(ba.PointSample(x), model.basis), len(x))
+    found = maximise(model, model.basis.sums(ba.PointSample(x)), len(x))
     assert found.log_likelihood == pytest.approx(-best.fun, abs=1e-3)
     assert found.log_likelihood == pytest.approx(found.density.logpdf(x).sum())
 

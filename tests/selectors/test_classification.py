@@ -136,3 +136,18 @@ def test_bad_problems():
         ba.MarginProblem(1, "histograms")
     with pytest.raises(ValueError, match="whole number"):
         ba.MarginProblem().draw(10**13)
+
+
+def test_the_audit_speaks_of_the_excess_over_the_bayes_risk():
+    truth = ba.MarginProblem(1.5, "histograms", depth=6)
+    fit = ba.PacBayesClassifier().fit(truth.draw(10**9, rng=0))
+    audit = ba.ClassifierAudit()(fit, truth, None)
+    assert audit["certified_value"] == pytest.approx(ba.ExcessRisk()(fit, truth, None), rel=1e-9)
+    assert audit["certified_bound"] >= audit["certified_value"]
+
+
+def test_a_study_stops_where_the_finest_histogram_is_too_coarse():
+    truth = ba.MarginProblem(1.5, "histograms")
+    assert truth.least_excess_risk < 0.5 * truth.max_n**-truth.rate_exponent
+    with pytest.raises(ValueError, match="supports n up to 134,217,728"):
+        ba.Study(n=[1e10], truths={"t": truth}, procedures={"p": "erm"})

@@ -13,10 +13,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesadapt.numerics import legendre, montecarlo
-from bayesadapt.protocols import MAX_N, Density, Draws, Posterior, Seed, UnreliableError
+from bayesadapt.protocols import (
+    MAX_N,
+    Density,
+    Draws,
+    Posterior,
+    Seed,
+    UnreliableError,
+    even_if_doubtful,
+)
 
 Ball = Literal["kl", "hellinger"]
 
@@ -70,14 +77,34 @@ class _Ball:
             return divergence, (np.sqrt(p) - self.root) ** 2 @ self.weights
         return divergence, np.maximum(divergence, log_ratio**2 @ self.masses)
 
+    def slack(self, density: Density) -> float:
+        """By what factor the statistic may fall between the KL projection and its own minimum.
+
+        All three distances agree to second order in L = log(p₀/p), so the gain is of relative
+        order P₀L⁴ / P₀L². To that order it is at most half of what this allows.
+        """
+        squares = (self.log_density - np.log(density.pdf(self.x))) ** 2
+        return 1 + (self.masses @ squares**2) / (self.masses @ squares) / 2
+
     def tilted(self, model: Any, tilt: float, rng: np.random.Generator) -> Posterior:
         """The tilted prior; a doubtful one still guides the search."""
-        try:
-            return model.posterior(_ExpectedSample(self.x, self.masses, tilt), rng=rng)
-        except UnreliableError as error:
-            if error.posterior is None:
-                raise
-            return error.posterior
+        sample = _ExpectedSample(self.x, self.masses, tilt)
+        return even_if_doubtful(lambda: model.posterior(sample, rng=rng))
+
+
+def _most_hits(
+    model: Any, ball: _Ball, opening: float, rng: np.random.Generator
+) -> tuple[float, Posterior]:
+    """For a ball that misses the KL projection narrowly: the tilt that strays into it most."""
+    tilts = opening * 2.0 ** np.arange(3, -8, -1)
+    tilted = [ball.tilted(model, tilt, rng) for tilt in tilts]
+    hits = [(ball.measure(p.densities(8 * _BATCH, rng))[1] <= ball.limit).sum() for p in tilted]
+    if not any(hits):
+        raise UnreliableError(
+            f"the radius {ball.limit**0.5:.3g} is too near the model's distance from the truth to "
+            "tell whether the ball is empty. Use a larger radius."
+        )
+    return tilts[np.argmax(hits)], tilted[np.argmax(hits)]
 
 
 def _search(
@@ -96,7 +123,11 @@ def _search(
         # A sum of J non-negative terms exceeds its least value by under √J standard deviations.
         least = mean - 2 * np.sqrt(cells + 4) * statistic.std()
         if share == 0 and tilt >= 4 * opening and least > ball.limit:
-            return tilt, posterior, False
+            empty_beyond = ball.limit * ball.slack(posterior)
+            if least > empty_beyond:
+                return tilt, posterior, False
+            if mean < empty_beyond:
+                return *_most_hits(model, ball, opening, rng), True
         low, high = (tilt, high) if share < 0.5 else (low, tilt)
         if high < 1.001 * low or tilt == MAX_N:
             break
@@ -186,5 +217,5 @@ def prior_mass(
             f"{ball} ball of radius {radius:.3g}. Use a larger radius or a smaller model."
         )
     log_normaliser = posterior.log_evidence - tilt * (around.masses @ around.log_density)
-    value = log_normaliser + logsumexp(batches) - np.log(_BATCH * len(batches))
+    value = log_normaliser + montecarlo.log_mean(np.array(batches))
     return LogMass(min(float(value), 0.0), float(np.hypot(error, posterior.log_evidence_se)))

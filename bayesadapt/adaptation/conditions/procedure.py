@@ -101,7 +101,8 @@ class Conditions(Bayes):
         for level in levels:
             wide = level.mass("hellinger", self.inflation, context)
             ratio = level.log_weight - beta.log_weight + wide.value - kl.value
-            ratios[level] = (ratio if wide.value > -np.inf else -np.inf, np.hypot(wide.se, kl.se))
+            # With no mass around the truth the conditions fail, whatever the numerator.
+            ratios[level] = (ratio if kl.value > -np.inf else np.inf, np.hypot(wide.se, kl.se))
         rougher = [ratios[level] for level in levels if level.radius > beta.radius]
         scaled = [
             tuple(np.array(ratios[level]) * min(beta.radius / level.radius, 1) ** 2)
@@ -124,6 +125,8 @@ class Conditions(Bayes):
 
     def fit(self, sample: Any, context: Context) -> Fit:
         fit = super().fit(sample, context)
+        if context.truth is None:  # outside a study there is only the posterior
+            return fit
         try:
             return replace(fit, diagnostics={**fit.diagnostics, **self._values(sample.n, context)})
         except UnreliableError as error:

@@ -7,14 +7,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesadapt.demos import tables
-from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power, power_ticks
+from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
+from bayesadapt.logspline.likelihood import maximise
 from bayesadapt.logspline.model import LogSpline
-from bayesadapt.plotting import COLOURS, series
+from bayesadapt.plotting import COLOURS, power, series
 from bayesadapt.problems.densities import squared_hellinger
-from bayesadapt.problems.series import HolderSeries
+from bayesadapt.problems.truths.series import HolderSeries
 from bayesadapt.protocols import MAX_N, Density, Sample
-from bayesadapt.selectors.densities.likelihood import maximise, statistic
 from bayesadapt.settings import stream
 
 DIMENSIONS = (4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128)
@@ -25,7 +25,7 @@ SHOWN, REPLICATES = 6, 40
 
 def _fit(dimension: int, sample: Sample) -> Density:
     model = LogSpline(dimension)
-    return maximise(model, statistic(sample, model.basis), sample.n).density
+    return maximise(model, model.basis.sums(sample), sample.n).density
 
 
 def _samples(truth: HolderSeries, n: int, count: int) -> list[Sample]:

@@ -12,8 +12,8 @@ from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
 from bayesadapt.plotting import COLOURS, THEORY, series
 from bayesadapt.problems.losses import mean_squared_hellinger
-from bayesadapt.problems.series import HolderSeries
-from bayesadapt.problems.truths import minimax_exponent
+from bayesadapt.problems.rates import minimax_exponent
+from bayesadapt.problems.truths.series import HolderSeries
 from bayesadapt.protocols import Posterior
 from bayesadapt.settings import stream
 

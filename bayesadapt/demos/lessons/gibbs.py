@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesadapt.demos.canvas import HERE, canvas, label, power, power_ticks
+from bayesadapt.demos.canvas import HERE, canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
-from bayesadapt.plotting import COLOURS
+from bayesadapt.plotting import COLOURS, power
 from bayesadapt.selectors.classification.margin import MarginProblem
 from bayesadapt.selectors.pacbayes import one_model
 from bayesadapt.settings import stream

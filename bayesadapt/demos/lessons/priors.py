@@ -1,6 +1,5 @@
 """Draws from four priors, with their entropy and the mass that they put near a truth."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,14 @@ from bayesadapt.adaptation.conditions.entropy import entropy_bounds
 from bayesadapt.adaptation.conditions.mass import prior_mass
 from bayesadapt.adaptation.families import BySmoothness, NetsBySmoothness
 from bayesadapt.demos import tables
-from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power, power_ticks
+from bayesadapt.demos.canvas import HERE, TRUTH, X, canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial
 from bayesadapt.logspline.priors import FlatPrior, GridPrior, SparsePrior
-from bayesadapt.nets.lattice import Lattice
 from bayesadapt.nets.model import BracketNet
 from bayesadapt.nets.posterior import NetDraws
-from bayesadapt.nets.truths import Cusp
-from bayesadapt.numerics import chain
-from bayesadapt.plotting import COLOURS, series
+from bayesadapt.plotting import COLOURS, power, series
+from bayesadapt.problems.truths.roots import Cusp
 from bayesadapt.protocols import Candidate, Family
 from bayesadapt.settings import stream
 
@@ -41,19 +38,10 @@ def _candidate(prior: str, n: int) -> Candidate:
     return candidate
 
 
-@cache
-def _uniform_paths(lattice: Lattice) -> chain.PathPosterior:
-    """With no gains and equal costs, the law on paths is uniform for any n; a large one is fast."""
-    trellis = lattice.trellis(np.zeros((lattice.cells, len(lattice.ends))))
-    level = trellis._replace(cost=np.full_like(trellis.cost, 1 / len(trellis.shape)))
-    return chain.solve(level, 100, 1, 1)
-
-
 def log_draws(model: Any, size: int, rng: np.random.Generator) -> np.ndarray:
     """Log densities from a model's prior, one row for each draw."""
     if isinstance(model, BracketNet):
-        levels = model.lattice.path_levels(_uniform_paths(model.lattice).draw(size, rng))
-        return np.log(NetDraws(model.lattice, levels).pdf(X))
+        return np.log(NetDraws(model.lattice, model.lattice.draw(size, rng)).pdf(X))
     thetas = model.prior.region(model.basis).draw(size, rng)
     return np.array([PiecewiseLogPolynomial.from_spline(model.basis, t).logpdf(X) for t in thetas])
 

@@ -10,7 +10,7 @@ from bayesadapt.demos.canvas import canvas, label, power_ticks
 from bayesadapt.demos.lesson import Control, Lesson
 from bayesadapt.demos.lessons.weights import DECREASING, EXPONENTIAL
 from bayesadapt.plotting import COLOURS, series
-from bayesadapt.problems.truths import minimax_exponent
+from bayesadapt.problems.rates import minimax_exponent
 
 PRIORS = {"flat": "Flat", "grid": "Grid", "sparse": "Sparse", "huang": "Huang's"}
 AMPLITUDES = tuple(round(2 ** (k / 4), 3) for k in range(-12, 1))
@@ -22,12 +22,14 @@ STUDY = tables.FOLDER / "thesis.toml"
 
 def table_of(results: xr.Dataset) -> pd.DataFrame:
     """The mean radius/ε and its error, with columns for each n. Amplitude 0 is the worst case."""
-    from bayesadapt.study import analysis, rates  # only the table needs the harness
+    from bayesadapt.analysis import rates
+    from bayesadapt.analysis.cells import select
+    from bayesadapt.analysis.means import summarise
 
     parts = []
     for smoothness in LEVELS:
-        own = analysis.select(results, where={"smoothness": smoothness})
-        means = analysis.summarise(own, "contraction")
+        own = select(results, where={"smoothness": smoothness})
+        means = summarise(own, "contraction")
         if doubtful := means.failed.sum() + means.unreliable.sum():
             raise ValueError(f"{doubtful} fits failed or are unreliable; see the study's results.")
         scale = means.n ** minimax_exponent(smoothness)

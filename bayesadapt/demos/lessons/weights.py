@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from bayesadapt.adaptation.bayes import Bayes
 from bayesadapt.adaptation.weights import DecreasingWeights, ExponentialWeights, UniformWeights
 from bayesadapt.context import Context
-from bayesadapt.demos.canvas import canvas, label, power
+from bayesadapt.demos.canvas import canvas, label
 from bayesadapt.demos.lesson import Control, Lesson
-from bayesadapt.plotting import COLOURS
-from bayesadapt.problems.series import HolderSeries
+from bayesadapt.plotting import COLOURS, power
+from bayesadapt.problems.truths.series import HolderSeries
 from bayesadapt.protocols import ModelResult, UnreliableError, Weights
 from bayesadapt.settings import stream
 

@@ -14,7 +14,7 @@ from bayesadapt.estimator.local.marginal import KNOTS, Marginal, State
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial, SplineDraws
 from bayesadapt.numerics import bsplines
 from bayesadapt.protocols import Diagnostics, Seed, UnreliableError
-from bayesadapt.settings import Count, component
+from bayesadapt.settings import Count, component, whole_number
 
 MAX_DRAWS = 20_000
 _ANGLE, _PERSISTENCE = 0.6, 0.85
@@ -150,11 +150,9 @@ class LocalPosterior:
 
     def sample(self, size: int, rng: Seed = None) -> np.ndarray:
         """Coefficients along a fresh chain, shape (size, J)."""
-        if not (1 <= size <= MAX_DRAWS and size == int(size)):
-            raise ValueError(f"size is {size}; ask for 1 to {MAX_DRAWS:,} draws at a time.")
-        rng = np.random.default_rng(rng)
-        thinning = -(-self._steps // int(size))
-        states = islice(self.chain(rng), 16, 16 + int(size) * thinning, thinning)
+        size, rng = whole_number("size", size, MAX_DRAWS), np.random.default_rng(rng)
+        thinning = -(-self._steps // size)
+        states = islice(self.chain(rng), 16, 16 + size * thinning, thinning)
         return np.array([draw_given(self.marginal, state, rng) for state in states])
 
     def densities(self, size: int, rng: Seed = None) -> SplineDraws:

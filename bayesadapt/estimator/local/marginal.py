@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesadapt.estimator.local.conditional import Mode, Problem, find_mode, residual_moments
-from bayesadapt.estimator.local.prior import LocalPrior, smoothing_region
+from bayesadapt.estimator.local.prior import LocalPrior
+from bayesadapt.logspline.smoothing import smoothing_region
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.bsplines import Basis
 from bayesadapt.numerics.compiled import kernel

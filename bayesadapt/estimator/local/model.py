@@ -10,8 +10,8 @@ from bayesadapt.estimator.local.engine import LocalPosterior, NestedLaplace
 from bayesadapt.estimator.local.marginal import Marginal
 from bayesadapt.estimator.local.prior import LocalPrior
 from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.problems.rates import minimax_exponent
 from bayesadapt.problems.samples import as_unit_sample
-from bayesadapt.problems.truths import minimax_exponent
 from bayesadapt.protocols import Candidate, Seed, UnreliableError
 from bayesadapt.settings import build, component
 
@@ -60,8 +60,7 @@ class LocalSpline:
         sample, basis = as_unit_sample(x), self.basis
         if sample.n > MAX_N:
             raise ValueError(f"n is {sample.n:,}; LocalSpline takes at most {MAX_N:,}.")
-        statistic = basis.sums(sample.moments(basis.edges, 3))
-        marginal = Marginal(basis, self.prior, statistic, float(sample.n))
+        marginal = Marginal(basis, self.prior, basis.sums(sample), float(sample.n))
         posterior = engine.solve(marginal, np.random.default_rng(rng))
         if posterior.diagnostics.problem:
             raise UnreliableError(posterior.diagnostics.problem, posterior)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayesadapt.numerics.montecarlo import chain_effective_size
+from bayesadapt.numerics.montecarlo import bridge_root, chain_effective_size
 
 
 @dataclass(frozen=True)
@@ -31,18 +30,10 @@ def bridge(at_draws: np.ndarray, at_reference: np.ndarray) -> tuple[float, float
     middle = float(np.median(at_draws))
     at_draws, at_reference = (at_draws - middle).clip(-1e6, 1e6), at_reference - middle
     odds = np.log(min(chain_effective_size(at_draws), at_draws.size) / len(at_reference))
-
-    def terms(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
-        return expit(log_evidence - at_draws - odds), expit(at_reference + odds - log_evidence)
-
-    def imbalance(log_evidence: float) -> float:
-        from_draws, from_reference = terms(log_evidence)
-        return float(np.exp(odds) * from_draws.mean() - from_reference.mean())
-
-    if not imbalance(-500) < 0 < imbalance(500):
+    root = bridge_root(at_draws, at_reference, odds)
+    if not abs(root) < 500:
         return middle, np.inf
-    root = brentq(imbalance, -500, 500, xtol=1e-8)
-    from_draws, from_reference = terms(root)
+    from_draws, from_reference = expit(root - at_draws - odds), expit(at_reference + odds - root)
     if from_reference.sum() < 5:  # the two laws hardly meet, and the variances below mean nothing
         return middle + root, float(max(at_draws.std(), 1.0))
     variance = from_reference.var() / from_reference.mean() ** 2 / len(from_reference)

@@ -18,10 +18,10 @@ from bayesadapt.logspline.target import (
     imprecision,
 )
 from bayesadapt.numerics import montecarlo
+from bayesadapt.numerics.montecarlo import R_HAT_LIMIT
 from bayesadapt.protocols import Diagnostics, UnreliableError
 from bayesadapt.settings import Count, Positive, component
 
-R_HAT_LIMIT = 1.05
 LEAST_EFFECTIVE = 100
 _STORED_VALUES = 4e6
 _UPDATES = 3e7

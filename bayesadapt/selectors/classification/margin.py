@@ -9,7 +9,7 @@ from pydantic import Field
 from bayesadapt.protocols import MAX_N, Fit, Seed
 from bayesadapt.selectors.classification.models import Classifiers, Histograms, Thresholds
 from bayesadapt.selectors.classification.samples import LabelledSample
-from bayesadapt.settings import component
+from bayesadapt.settings import component, whole_number
 
 _BOUNDARY = 1 / 3
 
@@ -32,17 +32,17 @@ class MarginProblem:
         1/3 so that it acts as a continuum. ``"histograms"`` are nested models with 1, 2, 4, ...
         blocks; they need κ > 1.
     depth
-        The finest histogram has 2^depth blocks.
+        The finest histogram has 2^depth blocks. A study may go up to N = 2^(1 + depth · (2κ - 1)),
+        beyond which even that one is too coarse for the rate.
     """
 
     margin: Annotated[float, Field(ge=1, le=20)] = 2.0
     classifiers: Literal["thresholds", "histograms"] = "thresholds"
-    depth: Annotated[int, Field(ge=0, le=14)] = 12
+    depth: Annotated[int, Field(ge=0, le=16)] = 13
 
     task: ClassVar[str] = "classification"
     support: ClassVar[tuple[float, float]] = (0.0, 1.0)
     points_up_to: ClassVar[int] = 0
-    max_n: ClassVar[int] = MAX_N
 
     def __post_init__(self) -> None:
         if self.classifiers == "histograms" and self.margin == 1:
@@ -56,6 +56,17 @@ class MarginProblem:
         return self.margin / (2 * self.margin - 1)
 
     @property
+    def max_n(self) -> int:
+        if self.classifiers == "thresholds":
+            return MAX_N
+        return int(min(MAX_N, 2 ** min(1 + self.depth * (2 * self.margin - 1), 40)))
+
+    @property
+    def least_excess_risk(self) -> float:
+        """That of the best label in every cell; a cell that holds the boundary errs somewhere."""
+        return float(_cells(self).excess.min(axis=0).sum())
+
+    @property
     def probabilities(self) -> np.ndarray:
         """The chance of each label and cell, shape (2, cells)."""
         return _cells(self).probabilities
@@ -65,9 +76,8 @@ class MarginProblem:
         return float(np.vdot(votes, _cells(self).excess))
 
     def draw(self, n: int, rng: Seed = None) -> LabelledSample:
-        if not (1 <= n <= MAX_N and n == int(n)):
-            raise ValueError(f"n is {n}; use a whole number from 1 to 10^12.")
-        counts = np.random.default_rng(rng).multinomial(int(n), self.probabilities.ravel())
+        n = whole_number("n", n, MAX_N)
+        counts = np.random.default_rng(rng).multinomial(n, self.probabilities.ravel())
         return LabelledSample(counts.reshape(2, -1), _cells(self).models)
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from bayesadapt.context import Context
+from bayesadapt.logspline.likelihood import Maximum, maximise
 from bayesadapt.logspline.model import LogSpline
 from bayesadapt.problems.densities import squared_hellinger
 from bayesadapt.problems.samples import as_unit_sample
 from bayesadapt.protocols import Candidate, Fit, Sample
 from bayesadapt.selectors.densities.base import Selector, selection
-from bayesadapt.selectors.densities.likelihood import Maximum, maximise, statistic
 from bayesadapt.selectors.densities.penalties import Penalty, penalties
 from bayesadapt.settings import component
 
@@ -26,7 +26,7 @@ def _maximum(model: LogSpline, sample: Any, context: Context) -> Maximum:
     """The fit to the whole sample, shared with the unit's other procedures."""
     return context.shared(
         ("maximum", model, sample),
-        lambda: maximise(model, statistic(sample, model.basis), sample.n),
+        lambda: maximise(model, model.basis.sums(sample), sample.n),
     )
 
 
@@ -87,8 +87,8 @@ class HoldOut(Selector):
     def fit(self, sample: Any, context: Context | None = None) -> Fit:
         sample, context = _prepare(sample, context)
         models, (training, held_out) = self.splines(sample.n), sample.split(2, context.rng)
-        maxima = [maximise(m, statistic(training, m.basis), training.n) for m in models]
-        scores = [statistic(held_out, m.target.basis) @ m.coefficients for m in maxima]
+        maxima = [maximise(m, m.basis.sums(training), training.n) for m in models]
+        scores = [m.target.basis.sums(held_out) @ m.coefficients for m in maxima]
         chosen = int(np.argmax(scores))
         best = _maximum(models[chosen], sample, context) if self.refit else maxima[chosen]
         return _result(self.models(sample.n), chosen, best)
@@ -115,7 +115,7 @@ class CrossValidation(Selector):
         models, parts = self.splines(sample.n), sample.split(self.folds, context.rng)
         scores = np.zeros(len(models))
         for i, model in enumerate(models):
-            sums = np.array([statistic(part, model.basis) for part in parts])
+            sums = np.array([model.basis.sums(part) for part in parts])
             for fold, part in enumerate(parts):
                 rest = np.delete(sums, fold, axis=0).sum(axis=0)
                 scores[i] += sums[fold] @ maximise(model, rest, sample.n - part.n).coefficients

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesadapt.logspline.likelihood import maximise
 from bayesadapt.numerics import banded
-from bayesadapt.selectors.densities.likelihood import maximise
 from bayesadapt.selectors.densities.sampled import SampledSplines
 from bayesadapt.selectors.densities.splines import Cloud
 from bayesadapt.selectors.pacbayes.primitives import Gibbs

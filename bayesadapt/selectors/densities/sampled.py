@@ -21,7 +21,7 @@ from bayesadapt.logspline.posterior import SplineDraws, SplinePosterior
 from bayesadapt.logspline.quadrature.engine import Quadrature
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.montecarlo import effective_size, normalise
-from bayesadapt.protocols import UnreliableError
+from bayesadapt.protocols import UnreliableError, even_if_doubtful
 from bayesadapt.selectors.densities.splines import Cloud, SplineFamily
 from bayesadapt.selectors.pacbayes.primitives import Gibbs, Recent
 from bayesadapt.settings import stream
@@ -65,12 +65,7 @@ class SampledSplines(SplineFamily):
         if self.engine is None:
             with suppress(UnreliableError):
                 return solve(target, Quadrature(tolerance=0.15, draws=draws, effort=0.02), rng)
-        try:
-            return solve(target, self.engine or MCMC(), rng)
-        except UnreliableError as error:
-            if error.posterior is None:
-                raise
-            return error.posterior
+        return even_if_doubtful(lambda: solve(target, self.engine or MCMC(), rng))
 
     def _run(
         self, model: int, statistic: np.ndarray, tilt: Callable | None = None

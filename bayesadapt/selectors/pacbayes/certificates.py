@@ -159,7 +159,9 @@ class DensityAudit:
     def __call__(self, fit: Fit, truth: Any, context: Any) -> Mapping[str, float]:
         audit: Sequence[float] = (np.nan,) * 3
         if isinstance(fit, CertifiedFit):
-            audit = fit.certificate.audit(fit.family.population(truth))
+            bound, value, violated = fit.certificate.audit(fit.family.population(truth))
+            left_out = getattr(truth, "least_excess_risk", 0.0)
+            audit = bound + left_out, value + left_out, violated
         names = ("certified_bound", "certified_value", "violated")
         return dict(zip(names, map(float, audit), strict=True))
 

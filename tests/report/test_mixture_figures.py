@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesadapt as ba
-from bayesadapt.report.mixtures import CaseBayesFactor, RatioMap
+from bayesadapt.report.figures.mixtures import CaseBayesFactor, RatioMap
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesadapt import plotting
-from bayesadapt.report.lines import Frame, draw_figure
+from bayesadapt.analysis.cells import select
+from bayesadapt.analysis.means import summarise
+from bayesadapt.report.figures.lines import Frame, draw_figure
 from bayesadapt.settings import Count, component
-from bayesadapt.study import analysis
 
 # For each figure: its axis label, its caption, and each line's variable and sign.
 _SHOWN = {
@@ -67,12 +68,12 @@ class ConditionsFigure:
     columns: Count | None = None
 
     def table(self, results: xr.Dataset) -> pd.DataFrame:
-        results = analysis.select(analysis.whole(results), self.truths, self.procedures)
+        results = select(results, self.truths, self.procedures)
 
         def mean(variable: str) -> np.ndarray:
-            return analysis.summarise(results, variable)["mean"].to_numpy()
+            return summarise(results, variable)["mean"].to_numpy()
 
-        cells = analysis.summarise(results, "n_eps2")
+        cells = summarise(results, "n_eps2")
         x, parts = cells["mean"], []
         for line, (variable, sign) in _SHOWN[self.show][2].items():
             # The conditions do not depend on the data: replicates only repeat the integration.

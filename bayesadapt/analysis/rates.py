@@ -6,16 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesadapt.analysis.cells import SERIES, main_loss, usable, whole
+from bayesadapt.analysis.means import summarise, t_quantile, tolerating_gaps
 from bayesadapt.settings import suggest
-from bayesadapt.study.analysis import (
-    SERIES,
-    main_loss,
-    summarise,
-    t_quantile,
-    tolerating_gaps,
-    usable,
-    whole,
-)
 from bayesadapt.study.sweeps import format_settings
 
 _NO_RATE = ("seconds", "mass_outside", "log_evidence", "log_evidence_se", "effective_size")

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator
 from scipy.special import expit
 
+from bayesadapt.problems.rates import minimax_exponent
 from bayesadapt.problems.samples import PointSample
-from bayesadapt.problems.truths import POINTS_UP_TO, DensityTruth, minimax_exponent
-from bayesadapt.protocols import MAX_N, Sample, Seed
-from bayesadapt.settings import Finite, Positive, component, suggest
-
-_POINTS_ON_THE_LINE = 10**7
+from bayesadapt.problems.truths.tabulated import POINTS_UP_TO, DensityTruth
+from bayesadapt.protocols import MAX_N, MAX_N_ON_THE_LINE, Sample, Seed
+from bayesadapt.settings import Finite, Positive, component, suggest, whole_number
 
 
 def _pairs(value: Any) -> Any:
@@ -78,11 +77,11 @@ class ScipyTruth:
 
     @property
     def points_up_to(self) -> int:
-        return POINTS_UP_TO if self.max_n == MAX_N else _POINTS_ON_THE_LINE
+        return POINTS_UP_TO if self.max_n == MAX_N else MAX_N_ON_THE_LINE
 
     @cached_property
     def max_n(self) -> int:
-        return MAX_N if self.support[0] >= 0 and self.support[1] <= 1 else _POINTS_ON_THE_LINE
+        return MAX_N if self.support[0] >= 0 and self.support[1] <= 1 else MAX_N_ON_THE_LINE
 
     @cached_property
     def breakpoints(self) -> np.ndarray:
@@ -96,11 +95,9 @@ class ScipyTruth:
         return np.nan_to_num(self._law.pdf(x), nan=np.nan, posinf=0.0)
 
     def draw(self, n: int, rng: Seed = None) -> Sample:
-        if n > self.max_n:
-            raise ValueError(f"n is {n:,}; this truth can draw at most {self.max_n:,}.")
-        rng = np.random.default_rng(rng)
+        n, rng = whole_number("n", n, self.max_n), np.random.default_rng(rng)
         if n > self.points_up_to:
             return DensityTruth(self.pdf).draw(n, rng)
         if hasattr(self._law, "rvs"):
-            return PointSample(self._law.rvs(int(n), random_state=rng))
-        return PointSample(self._law.sample(int(n), rng=rng))
+            return PointSample(self._law.rvs(n, random_state=rng))
+        return PointSample(self._law.sample(n, rng=rng))

@@ -10,13 +10,12 @@ import xarray as xr
 
 from bayesadapt.adaptation.average import NEGLIGIBLE
 from bayesadapt.adaptation.weights import log_weights
+from bayesadapt.analysis.cells import cell_variables, whole
+from bayesadapt.analysis.models import CELL, model_table
 from bayesadapt.numerics.montecarlo import normalise
 from bayesadapt.protocols import Candidate
 from bayesadapt.settings import build, describe, suggest
-from bayesadapt.study.analysis import cell_variables, whole
-from bayesadapt.study.block import Status
-from bayesadapt.study.models import CELL, model_table
-from bayesadapt.study.results import DIMENSIONS
+from bayesadapt.study.records import DIMENSIONS, Status
 
 
 def _candidates(rows: pd.DataFrame) -> list[Candidate]:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesadapt as ba
-from bayesadapt.study.rates import fit_line
+from bayesadapt.analysis.rates import fit_line
 
 SIZES = [10**k for k in range(2, 9)]
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from bayesadapt.mixtures.truths import NormalMixture
 from bayesadapt.problems.samples import PointSample
+from bayesadapt.problems.truths.normals import NormalMixture
 from bayesadapt.protocols import Seed
 from bayesadapt.settings import component
 

@@ -4,16 +4,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesadapt.analysis.cells import SERIES, main_loss, usable, whole
+from bayesadapt.analysis.means import mean_and_error, t_quantile, tidy, tolerating_gaps
 from bayesadapt.settings import suggest
-from bayesadapt.study.analysis import (
-    SERIES,
-    main_loss,
-    mean_and_error,
-    t_quantile,
-    tolerating_gaps,
-    usable,
-    whole,
-)
 
 
 def compare(
@@ -29,6 +22,7 @@ def compare(
     values = usable(results, variable or main_loss(results))
     others = values.drop_sel(procedure=baseline)
     base = values.sel(procedure=[baseline]).values
+    wanted = results.wanted.transpose("truth", "n", ...).values.reshape(len(base), 1, -1)
     with tolerating_gaps():
         own, base = (
             np.where(np.isnan(others.values - base), np.nan, v) for v in (others.values, base)
@@ -49,16 +43,9 @@ def compare(
             "ratio_low": ratio * np.exp(-t * log_error),
             "ratio_high": ratio * np.exp(t * log_error),
             "pairs": pairs,
-            "unpaired": results.wanted.transpose("truth", "n", ...).values.reshape(
-                len(pairs), 1, -1
-            )
-            - pairs,
+            "unpaired": wanted - pairs,
         }
-    axes = [*SERIES, "n"]
-    index = pd.MultiIndex.from_product([others[axis].values for axis in axes], names=axes)
-    return pd.DataFrame(
-        {name: column.ravel() for name, column in columns.items()}, index
-    ).reset_index()
+    return tidy(others, columns)
 
 
 def overtaking(

@@ -4,10 +4,11 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayesadapt.report.figures import LineFigure
-from bayesadapt.report.lines import Frame
+from bayesadapt.analysis.cells import SERIES, usable
+from bayesadapt.analysis.means import summarise
+from bayesadapt.report.figures.base import LineFigure
+from bayesadapt.report.figures.lines import Frame
 from bayesadapt.settings import component
-from bayesadapt.study import analysis
 
 
 @component
@@ -18,12 +19,12 @@ class CertifiedBounds(LineFigure):
     """
 
     def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
-        proved = analysis.usable(results, "vacuous") == 0
+        proved = usable(results, "vacuous") == 0
         names = ("certified_bound", "certified_value", "violated")
-        kept = results.assign({n: analysis.usable(results, n).where(proved) for n in names})
-        bound, value, violated = (analysis.summarise(kept, name) for name in names)
+        kept = results.assign({n: usable(results, n).where(proved) for n in names})
+        bound, value, violated = (summarise(kept, name) for name in names)
         counts = violated.assign(hits=violated["mean"] * violated.replicates)
-        totals = counts.groupby(analysis.SERIES)[["hits", "replicates"]].transform("sum")
+        totals = counts.groupby(SERIES)[["hits", "replicates"]].transform("sum")
         notes = [f"{hits:.0f} of {fits:,.0f}" for hits, fits in totals.to_numpy()]
         return bound.assign(
             x=value["mean"],

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from bayesadapt.problems.table import Table
-from bayesadapt.problems.truths import POINTS_UP_TO, PointLimit, TabulatedTruth
+from bayesadapt.problems.truths.tabulated import POINTS_UP_TO, PointLimit, TabulatedTruth
 from bayesadapt.settings import NonNegative, component
 
 _OCTAVES = 17

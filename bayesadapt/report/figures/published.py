@@ -6,9 +6,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesadapt import plotting
-from bayesadapt.report.figures import variable_label
+from bayesadapt.analysis.cells import select
+from bayesadapt.analysis.means import summarise
+from bayesadapt.report.figures.base import variable_label
 from bayesadapt.settings import Count, Finite, component
-from bayesadapt.study import analysis
 
 
 @component
@@ -35,11 +36,11 @@ class AgainstPublished:
     caption: str = ""
 
     def table(self, results: xr.Dataset) -> pd.DataFrame:
-        results = analysis.select(analysis.whole(results), procedures=list(self.means))
+        results = select(results, procedures=list(self.means))
         sizes = results.sizes["n"]
         if results.sizes["truth"] > 1 or any(len(row) != sizes for row in self.means.values()):
             raise ValueError(f"give one truth, and {sizes} published means for each procedure.")
-        rows = analysis.summarise(results, self.variable)
+        rows = summarise(results, self.variable)
         published = np.concatenate([self.means[name] for name in results.procedure.values])
         error = rows.se * np.sqrt(1 + rows.replicates / self.replicates)
         return rows[["procedure", "n", "mean", "se"]].assign(

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from bayesadapt.problems.rates import minimax_exponent
 from bayesadapt.problems.samples import PointSample
-from bayesadapt.problems.truths import minimax_exponent
-from bayesadapt.protocols import Seed
-from bayesadapt.settings import Finite, Positive, component
+from bayesadapt.protocols import MAX_N_ON_THE_LINE, Seed
+from bayesadapt.settings import Finite, Positive, component, whole_number
 
-_MAX_N = 10**7
 _REACH = 9  # a normal has mass 2e-19 beyond this many standard deviations
 _WAVES = np.arange(1.0, 257)
 _GRID = 2**16
@@ -26,17 +25,16 @@ def _standard_normal(u: np.ndarray) -> np.ndarray:
 class _RealTruth(ABC):
     task: ClassVar[str] = "density"
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    points_up_to: ClassVar[int] = _MAX_N
-    max_n: ClassVar[int] = _MAX_N
+    points_up_to: ClassVar[int] = MAX_N_ON_THE_LINE
+    max_n: ClassVar[int] = MAX_N_ON_THE_LINE
 
     @abstractmethod
     def _points(self, n: int, rng: np.random.Generator) -> np.ndarray: ...
 
     def draw(self, n: int, rng: Seed = None) -> PointSample:
         """Exact independent draws."""
-        if not (1 <= n <= _MAX_N and n == int(n)):
-            raise ValueError(f"n is {n}; use a whole number from 1 to 10^7.")
-        return PointSample(self._points(int(n), np.random.default_rng(rng)))
+        n = whole_number("n", n, self.max_n)
+        return PointSample(self._points(n, np.random.default_rng(rng)))
 
 
 @component

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesadapt.analysis.cells import whole
+from bayesadapt.analysis.means import t_quantile
 from bayesadapt.settings import suggest
-from bayesadapt.study.analysis import t_quantile, whole
-from bayesadapt.study.block import Status
-from bayesadapt.study.results import DIMENSIONS
+from bayesadapt.study.records import DIMENSIONS, Status
 
 CELL = list(DIMENSIONS)
 

@@ -1,45 +1,27 @@
-"""The usual figures. Each makes a small table from the results, and is drawn from that alone."""
+"""The usual figures: rates, ratios, worst cases, model probabilities and comparisons."""
 
 import json
-from abc import ABC, abstractmethod
-from dataclasses import field
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from bayesadapt import plotting
-from bayesadapt.report.lines import Frame, draw_figure
-from bayesadapt.settings import Count, Finite, Positive, component, suggest
-from bayesadapt.study import analysis, comparison, models, rates
+from bayesadapt.analysis import comparison, models, rates
+from bayesadapt.analysis.cells import SERIES
+from bayesadapt.analysis.means import summarise
+from bayesadapt.report.figures.base import LineFigure, variable_label
+from bayesadapt.report.figures.lines import Frame
+from bayesadapt.settings import Finite, Positive, component, suggest
 from bayesadapt.study.sweeps import format_settings
 
-_LABELS = {
-    "contraction": "contraction radius",
-    "hellinger": "Hellinger distance",
-    "l1": "$L_1$ distance",
-    "l2": "$L_2$ distance",
-    "kullback_leibler": "Kullback–Leibler divergence",
-    "mass_outside": r"posterior mass outside $M\varepsilon_n$",
-    "ball_covers": "coverage of the Hellinger ball",
-    "band_covers": "coverage of the simultaneous band",
-}
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SYMBOLS = {"smoothness": "α", "dimension": "J", "radius": "L"}
 
 
-def variable_label(table: pd.DataFrame) -> str:
-    name = str(next(iter(table.variable), ""))
-    return _LABELS.get(name, plotting.text(name.replace("_", " ")))
-
-
-def _power_of_ten(n: int) -> str:
-    digits = str(n)
-    exact = digits.rstrip("0") == "1" and n > 100
-    return "10" + str(len(digits) - 1).translate(_SUPERSCRIPTS) if exact else f"{n:,}"
+def _size(n: int) -> str:
+    return plotting.power(n) if str(n).rstrip("0") == "1" and n > 100 else f"{n:,}"
 
 
 def _interval(row: Any, name: str, digits: int) -> str:
@@ -51,79 +33,13 @@ def _interval(row: Any, name: str, digits: int) -> str:
 
 def _with_notes(table: pd.DataFrame, fitted: pd.DataFrame, name: str, digits: int) -> pd.DataFrame:
     notes = [_interval(row, name, digits) for row in fitted.to_dict("records")]
-    return table.merge(fitted[analysis.SERIES].assign(note=notes), how="left")
-
-
-@component
-class LineFigure(ABC):
-    """Keys that all these figures take.
-
-    Parameters
-    ----------
-    variable
-        A loss or diagnostic; by default the contraction radius, or the first loss if some
-        procedure has no posterior.
-    truths, procedures
-        Names or table names to keep; by default all.
-    where
-        Swept values to keep, such as ``{ amplitude = [0.5, 1] }``.
-    panels
-        One panel for each truth, with a line for each procedure, or the other way round.
-    labels
-        Other words for names, such as ``{ rough = "β = 1" }``.
-    columns
-        Panels in a row.
-    caption
-        Text under the figure.
-    """
-
-    variable: str | None = None
-    truths: tuple[str, ...] = ()
-    procedures: tuple[str, ...] = ()
-    where: dict[str, Any] = field(default_factory=dict)
-    panels: Literal["truth", "procedure"] = "truth"
-    labels: dict[str, str] = field(default_factory=dict)
-    columns: Count | None = None
-    caption: str = ""
-
-    @abstractmethod
-    def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
-        """Rows with truth, procedure, x, y, low and high."""
-
-    @abstractmethod
-    def frame(self, table: pd.DataFrame) -> Frame: ...
-
-    def _legend_meaning(self) -> str:
-        return ""
-
-    def table(self, results: xr.Dataset) -> pd.DataFrame:
-        results = analysis.select(analysis.whole(results), self.truths, self.procedures, self.where)
-        variable = self.variable or analysis.main_loss(results)
-        rows = self._rows(results, variable).dropna(subset="y")
-        truth, procedure = (rows[axis].map(self._shown) for axis in analysis.SERIES)
-        panel, line = (truth, procedure) if self.panels == "truth" else (procedure, truth)
-        if "line" in rows:
-            panel, line = truth + ", " + procedure, rows.line
-        if "failed" in rows:
-            rows = rows.assign(left_out=rows.failed + rows.unreliable)
-        rows = rows.assign(variable=variable, panel=panel, line=line)
-        kept = ["variable", "panel", "line", "x", "y", "low", "high"]
-        extras = ["note", "theory", "theory_note", "at", "hollow", "left_out"]
-        return rows[kept + [name for name in extras if name in rows]].reset_index(drop=True)
-
-    def _shown(self, name: str) -> str:
-        return self.labels.get(name, name)
-
-    def draw(self, table: pd.DataFrame) -> Figure:
-        with plotting.style():
-            caption = f"{self.caption} {self._legend_meaning()}".strip()
-            return draw_figure(table, self.frame(table), self.columns, caption)
+    return table.merge(fitted[SERIES].assign(note=notes), how="left")
 
 
 def _means(results: xr.Dataset, variable: str) -> pd.DataFrame:
-    table = analysis.summarise(results, variable)
+    table = summarise(results, variable)
     if "vacuous" in results:
-        vacuous = analysis.summarise(results, "vacuous")["mean"] >= 0.5
+        vacuous = summarise(results, "vacuous")["mean"] >= 0.5
         table["hollow"] = np.where(vacuous, "most fits certify nothing", "")
     exponents = table.truth.map(rates.rate_exponents(results, variable).to_series()).astype(float)
     return table.assign(x=table.n, y=table["mean"], exponent=exponents)
@@ -163,7 +79,7 @@ class Rates(LineFigure):
 
     def _legend_meaning(self) -> str:
         return "Legend: fitted slopes" + (
-            f" from n = {_power_of_ten(round(self.n_min))}." if self.n_min > 1 else "."
+            f" from n = {_size(round(self.n_min))}." if self.n_min > 1 else "."
         )
 
 
@@ -228,9 +144,7 @@ class ModelProbabilities(LineFigure):
     def _rows(self, results: xr.Dataset, variable: str) -> pd.DataFrame:
         table = models.model_summary(results, self.by)
         table = table.sort_values(self.by, kind="stable")
-        order = [
-            pd.Index(results[axis].values).get_indexer(table[axis]) for axis in analysis.SERIES
-        ]
+        order = [pd.Index(results[axis].values).get_indexer(table[axis]) for axis in SERIES]
         table = table.iloc[np.lexsort(order[::-1])]
         lines = [f"{_SYMBOLS.get(self.by, self.by)} = {value:g}" for value in table[self.by]]
         return table.assign(x=table.n, y=table.probability, line=lines)
@@ -282,7 +196,7 @@ class Curve(LineFigure):
             format_settings({key: row[key] for key in rest}) or row["procedure_group"]
             for row in keys.to_dict("records")
         ]
-        lines = [f"n = {_power_of_ten(n)}" for n in table.n]
+        lines = [f"n = {_size(n)}" for n in table.n]
         return table.assign(x=keys[self.x].to_numpy(), procedure=names, line=lines).dropna(
             subset="x"
         )

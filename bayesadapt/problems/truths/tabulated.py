@@ -10,18 +10,14 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
 from bayesadapt.numerics.bsplines import Basis
+from bayesadapt.problems.rates import minimax_exponent
 from bayesadapt.problems.samples import MAX_POINTS, CountSample, PointSample
 from bayesadapt.problems.table import Table
 from bayesadapt.protocols import MAX_N, Sample, Seed
-from bayesadapt.settings import Count, Finite, Positive, component, resolve
+from bayesadapt.settings import Count, Finite, Positive, component, resolve, whole_number
 
 PointLimit = Annotated[int, Field(ge=0, le=MAX_POINTS)]
 POINTS_UP_TO = 100_000
-
-
-def minimax_exponent(smoothness: float) -> float:
-    """The r of the rate n^(-r) for densities of the given smoothness."""
-    return smoothness / (2 * smoothness + 1)
 
 
 class TabulatedTruth(ABC):
@@ -55,14 +51,12 @@ class TabulatedTruth(ABC):
 
     def draw(self, n: int, rng: Seed = None) -> Sample:
         """Real points up to ``points_up_to``, and cell counts beyond."""
-        if not (1 <= n <= MAX_N and n == int(n)):
-            raise ValueError(f"n is {n}; use a whole number from 1 to 10^12.")
-        rng = np.random.default_rng(rng)
+        n, rng = whole_number("n", n, MAX_N), np.random.default_rng(rng)
         if n <= self.points_up_to:
-            return PointSample(self.table.points(int(n), rng))
+            return PointSample(self.table.points(n, rng))
         # Several cells per interval of the α = 1/2 model, or of the α = 1 model from n = 10^8 on.
         cells = 2 ** int(np.clip(np.ceil(np.log2(8 * n**0.5)), 10, 17))
-        return CountSample.draw(self.table, int(n), cells, rng)
+        return CountSample.draw(self.table, n, cells, rng)
 
 
 @lru_cache(maxsize=2)

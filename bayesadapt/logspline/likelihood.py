@@ -8,8 +8,6 @@ from bayesadapt.logspline.model import LogSpline
 from bayesadapt.logspline.peak import centre, free_peak
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial
 from bayesadapt.logspline.target import Target, integrals
-from bayesadapt.numerics.bsplines import Basis
-from bayesadapt.protocols import Sample
 
 _TOLERANCE = 1e-4
 """The Gauss rule's allowed error in the log likelihood."""
@@ -29,11 +27,6 @@ class Maximum:
     @property
     def log_likelihood(self) -> float:
         return float(self.target.statistic @ self.coefficients)
-
-
-def statistic(sample: Sample, basis: Basis) -> np.ndarray:
-    """Σ B(Xᵢ). It adds up over samples, and its entries add up to n."""
-    return basis.sums(sample.moments(basis.edges, basis.order - 1))
 
 
 def maximise(model: LogSpline, sums: np.ndarray, n: float) -> Maximum:

@@ -8,12 +8,13 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 
 from bayesadapt import plotting
+from bayesadapt.analysis.cells import select
+from bayesadapt.analysis.means import summarise, t_quantile
+from bayesadapt.analysis.models import model_table
+from bayesadapt.analysis.reweighting import reweight
 from bayesadapt.mixtures.cases import RatioWeights
-from bayesadapt.report.lines import Frame, draw_panel, footnote
+from bayesadapt.report.figures.lines import Frame, draw_panel, footnote
 from bayesadapt.settings import component, suggest
-from bayesadapt.study import analysis
-from bayesadapt.study.models import model_table
-from bayesadapt.study.reweighting import reweight
 
 _WORST = "worst of all truths"
 _ALONE = 1e15  # a log ratio that no evidence overturns
@@ -61,7 +62,7 @@ class CaseBayesFactor:
         )
         fits = (cases[1] - cases[0]).groupby(["truth", "n"], observed=True)
         mean, count = fits.mean(), fits.count()
-        half = analysis.t_quantile(0.95, count - 1) * fits.sem()
+        half = t_quantile(0.95, count - 1) * fits.sem()
         columns = {"y": mean, "low": mean - half, "high": mean + half}
         table = pd.DataFrame(columns | {"left_out": fits.size() - count}).rename_axis(["line", "x"])
         return table.reset_index().astype({"line": str})
@@ -97,10 +98,8 @@ class RatioMap:
         sizes = [float(f"{size:.3g}") for size in np.logspace(0, 4, 17)]
         ratios = {f" {r:g}": r for r in [-_ALONE, *(-np.flip(sizes)), 0.0, *sizes, _ALONE]}
         schemes = {name: RatioWeights(ratio, 0, 0) for name, ratio in ratios.items()}
-        more = reweight(
-            analysis.select(analysis.whole(results), procedures=[base]), schemes, base=base
-        )
-        table = analysis.summarise(more.sel(procedure=list(ratios)), "contraction")
+        more = reweight(select(results, procedures=[base]), schemes, base=base)
+        table = summarise(more.sel(procedure=list(ratios)), "contraction")
         table["log_ratio"] = table.procedure.map(ratios)
         alone = table.log_ratio.abs() == _ALONE
         best = table["mean"].where(alone).groupby([table.truth, table.n]).transform("min")

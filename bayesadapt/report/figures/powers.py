@@ -8,8 +8,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesadapt import plotting
+from bayesadapt.analysis import rates
+from bayesadapt.analysis.cells import select
 from bayesadapt.settings import Finite, Positive, component
-from bayesadapt.study import analysis, rates
 
 _CASES = ("worst case", "fixed truth")
 
@@ -39,8 +40,8 @@ class Powers:
     labels: dict[str, str] = field(default_factory=dict)
 
     def table(self, results: xr.Dataset) -> pd.DataFrame:
-        analysis.select(results, procedures=list(self.claims))  # refuses a misspelt name
-        cases = (results, analysis.select(results, where={self.over: self.fixed}))
+        select(results, procedures=list(self.claims))  # refuses a misspelt name
+        cases = (results, select(results, where={self.over: self.fixed}))
         table = pd.concat(
             rates.log_power(part, over=self.over, n_min=self.n_min).assign(case=name)
             for name, part in zip(_CASES, cases, strict=True)

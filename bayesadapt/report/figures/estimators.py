@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from bayesadapt import plotting
+from bayesadapt.analysis import comparison
+from bayesadapt.analysis.cells import whole
 from bayesadapt.settings import component, suggest
-from bayesadapt.study import analysis, comparison
 
 
 @component
@@ -27,7 +28,7 @@ class RatioToBest:
     variable: str = "hellinger"
 
     def table(self, results: xr.Dataset) -> pd.DataFrame:
-        names = analysis.whole(results).procedure.values.tolist()
+        names = whole(results).procedure.values.tolist()
         own = self.procedure or names[0]
         if own not in names or len(names) < 2:
             raise ValueError(f"it needs the procedure {own!r} and another. {suggest(own, names)}")

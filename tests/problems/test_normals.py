@@ -38,7 +38,7 @@ def test_rippled_normal_is_its_series():
     [
         (lambda: ba.NormalMixture([1, 1], [0], [1]), "one of each"),
         (lambda: ba.RippledNormal(amplitude=2), "negative"),
-        (lambda: ba.NormalMixture().draw(10**8), "10\\^7"),
+        (lambda: ba.NormalMixture().draw(10**8), "10,000,000"),
     ],
 )
 def test_bad_truths_are_refused(make, message):
