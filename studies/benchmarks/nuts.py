@@ -1,7 +1,7 @@
-"""The log-spline posterior: our engines against whitened NUTS, in one run on one core.
+"""The log-spline posterior: our engines against NUTS, in one run on one core.
 
-Needs the extra [peers]. Each peer gets the sufficient statistic, the same Gauss rule, a start at
-the mode and coordinates whitened by the Hessian there. Times are CPU seconds without compilation.
+Needs the extra [peers]. Times are CPU seconds without compilation. Arguments select parts:
+draws, evidence or hard.
 """
 
 import os
@@ -9,34 +9,26 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import arviz
-import jax
-import jax.numpy as jnp
-import numba
 import numpy as np
-import nutpie
-from numpyro.infer.hmc import hmc
-from nutpie.compiled_pyfunc import from_pyfunc
-from scipy.special import expit
+from nuts_peers import Unbounded, Whitened
 
 import bayesadapt as ba
-from bayesadapt.logspline.mcmc.bridge import bridge
 from bayesadapt.logspline.peak import free_peak
-from bayesadapt.numerics import banded, bsplines
 
-jax.config.update("jax_enable_x64", True)
 SIZES = ((10**3, 10), (10**5, 40), (10**7, 160))
+TRUTH = ba.DensityTruth(lambda x: np.exp(np.sin(2 * np.pi * x) + np.cos(6 * np.pi * x) / 2))
 DRAWS = 20_000
-PRECISION = 0.003
+PRECISION, SEEDS = 0.003, 60
 
 
-def timed(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+def timed(function: Callable, repeats: int):
     """The best CPU time of a few runs, after one that compiles."""
     function()
     times = []
@@ -53,85 +45,6 @@ def least_effective(theta: np.ndarray) -> float:
     return float(arviz.ess(arviz.convert_to_dataset(contrasts[None])).x.min())
 
 
-class Whitened:
-    """The posterior of η = η̂ + L⁻¹ξ, for the peers; the box is too wide to matter."""
-
-    def __init__(self, target: Any) -> None:
-        self.target, self.peak = target, free_peak(target)
-        self.size = len(self.peak.eta)
-        self.colour = np.eye(self.size)
-        banded.colour(self.peak.factor, self.colour)
-        self.numpyro = jax.jit(self._numpyro, static_argnums=(1, 2))
-        nodes, masses, factor = target.nodes, self.peak.masses, self.peak.factor
-
-        @numba.njit
-        def value_and_gradient(white: np.ndarray) -> tuple[float, np.ndarray]:
-            x = bsplines.at_nodes(nodes, banded.solve_lower(factor, white))
-            excess = masses * (np.exp(x) - 1)
-            slope = banded.solve_upper(factor, bsplines.gather(nodes, excess))
-            return (masses * x).sum() - excess.sum(), -slope
-
-        self._nutpie = from_pyfunc(
-            self.size,
-            lambda: value_and_gradient,
-            lambda *_: lambda white: {"x": white},
-            [np.dtype(float)],
-            [(self.size,)],
-            ["x"],
-            make_initial_point_fn=lambda seed: np.random.default_rng(seed).normal(
-                0, 0.1, self.size
-            ),
-        )
-
-    def _numpyro(self, seed: int, warm_up: int, draws: int) -> Any:
-        nodes = self.target.nodes
-        values, count = jnp.asarray(nodes.values[nodes.shape]), len(nodes.shape)
-
-        def potential(white: Any) -> Any:
-            offset = jnp.asarray(self.colour) @ white
-            x = sum(values[:, i] * offset[i : i + count, None] for i in range(values.shape[1]))
-            return (self.peak.masses * (jnp.exp(x) - 1 - x)).sum()
-
-        return run_numpyro(potential, self.size, seed, warm_up, draws, adapt=False)
-
-    def draws(self, peer: str, seed: int, warm_up: int, draws: int) -> np.ndarray:
-        if peer == "NumPyro":
-            return np.asarray(self.numpyro(seed, warm_up, draws))
-        options = {"chains": 1, "cores": 1, "save_warmup": False, "progress_bar": False}
-        trace = nutpie.sample(self._nutpie, draws=draws, tune=warm_up, seed=seed + 1, **options)
-        return trace.posterior.x.values[0]
-
-    def evidence(self, white: np.ndarray, seed: int) -> float:
-        """Bridge from the draws to the Laplace fit, with our own fast likelihood."""
-        target, peak = self.target, self.peak
-        scale = target.log_constant + banded.log_gaussian_volume(peak.factor)
-        scale += target.exponent(peak.eta[:, None])[0]
-
-        def log_ratios(columns: np.ndarray) -> np.ndarray:
-            offset = self.colour @ columns
-            room = np.log(target.region.room(peak.eta[:, None] + offset))
-            return scale + room - bsplines.exp_remainders(target.nodes, peak.masses, offset)
-
-        fresh = np.random.default_rng(seed).standard_normal(white.T.shape)
-        return bridge(log_ratios(white.T)[None], log_ratios(fresh))[0]
-
-
-def run_numpyro(
-    potential: Callable, size: int, seed: int, warm_up: int, draws: int, adapt: bool
-) -> Any:
-    """One compiled loop, without the overhead of NumPyro's MCMC class."""
-    initialise, step = hmc(potential_fn=potential, algo="NUTS")
-    key = jax.random.PRNGKey(seed)
-    state = initialise(jnp.zeros(size), warm_up, adapt_mass_matrix=adapt, rng_key=key)
-    path = jax.lax.scan(lambda s, _: (new := step(s), new.z), state, length=warm_up + draws)[1]
-    return path[warm_up:]
-
-
-def our_rate(model: Any, sample: Any, engine: Any, draws: int) -> tuple[float, np.ndarray]:
-    seconds, theta = timed(lambda: model.posterior(sample, engine=engine, rng=0).sample(draws, 1))
-    return least_effective(theta) / seconds, theta
-
-
 def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> None:
     ours, theirs = (t - t.mean(axis=1, keepdims=True) for t in (ours, theirs))
     error = ours.std(axis=0) * np.sqrt(1 / least_effective(ours) + 1 / least_effective(theirs))
@@ -139,79 +52,75 @@ def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> None:
         raise SystemExit("the posterior means disagree")
 
 
-def until_precise(estimate: Callable[[int, int], float]) -> tuple[float, float]:
-    """Seconds and mean answer for the fewest draws whose spread over seeds is small enough."""
-    for draws in (2**k for k in range(4, 16)):
-        answers = [estimate(draws, seed) for seed in range(20)]
-        if np.std(answers, ddof=1) <= PRECISION:
-            break
-    return timed(lambda: [estimate(draws, seed) for seed in range(10)])[0] / 10, np.mean(answers)
+def compare_draws(model, sample, peers, warm_up: int) -> None:
+    """We get the median of three seeds, fit included; a peer gets the best of three."""
+    rates, draws = {}, {}
+    for engine in (ba.Quadrature(), ba.MCMC()):
 
+        def ours(seed, engine=engine):
+            return model.posterior(sample, engine=engine, rng=seed).sample(DRAWS, seed + 10)
 
-def regular_case(n: int, dimension: int) -> None:
-    truth = ba.DensityTruth(lambda x: np.exp(np.sin(2 * np.pi * x) + np.cos(6 * np.pi * x) / 2))
-    sample, model = truth.draw(n, 0), ba.LogSpline(dimension)
-    peers, rates = Whitened(model.target(sample)), {}
-    for engine in (ba.MCMC(), ba.Quadrature()):
-        rates[type(engine).__name__], ours = our_rate(model, sample, engine, DRAWS)
-    for peer in ("NumPyro", "nutpie"):
-        rates[peer] = 0.0
-        for seed in range(3):  # NUTS sometimes adapts to an unlucky step: take its best run
-            seconds, white = timed(partial(peers.draws, peer, seed, 200, DRAWS // 2), 1)
-            theirs = peers.peak.eta + white @ peers.colour.T
-            check_agreement(ours, theirs)
-            rates[peer] = max(rates[peer], least_effective(theirs) / seconds)
-    best = max(rates["NumPyro"], rates["nutpie"])
-    print(f"n = {n:.0e}, J = {dimension}")
+        runs = [timed(partial(ours, seed), 3) for seed in range(3)]
+        rates[type(engine).__name__] = np.median([least_effective(d) / s for s, d in runs])
+        draws[engine] = runs[0][1]
+    for name, sampler in peers.samplers.items():
+        runs = [timed(partial(sampler, seed, warm_up, DRAWS), 1) for seed in range(3)]
+        rates[name] = max(least_effective(peers.coefficients(d)) / s for s, d in runs)
+        for own in draws.values():
+            check_agreement(own, peers.coefficients(runs[0][1]))
+    best = max(rates[name] for name in peers.samplers)
     for name, rate in rates.items():
-        print(f"  {name:11}{rate:12,.0f} effective draws/s {rate / best:7.1f}×")
+        print(f"  {name:17}{rate:12,.0f} effective draws/s {rate / best:7.1f}×", flush=True)
 
+
+def until_precise(estimate: Callable[[int, int], float]) -> tuple[float, float, int]:
+    """Seconds, mean answer and draws, for the fewest whose spread over seeds is small enough."""
+    for draws in (round(2 ** (k / 2)) for k in range(6, 34)):
+        if np.std([estimate(draws, seed) for seed in range(8)], ddof=1) > 3 * PRECISION:
+            continue
+        if np.std([estimate(draws, seed) for seed in range(SEEDS)], ddof=1) <= PRECISION:
+            seconds, answers = timed(lambda d=draws: [estimate(d, s) for s in range(SEEDS)], 2)
+            return seconds / SEEDS, np.mean(answers), draws
+    raise SystemExit("the precision was not reached")
+
+
+def compare_evidence(model, sample, peers: Whitened) -> None:
     def by_quadrature(draws: int, seed: int) -> float:
         engine = ba.Quadrature(tolerance=PRECISION, draws=draws)
         return model.posterior(sample, engine=engine, rng=seed).log_evidence
 
-    def by_peer(peer: str, draws: int, seed: int) -> float:
+    def by_peer(sampler: Callable, draws: int, seed: int) -> float:
         free_peak(model.target(sample))  # whitening needs the mode, too
-        return peers.evidence(peers.draws(peer, seed, 100, draws), seed)
+        return peers.evidence(sampler(seed, 100, draws), seed)
 
-    seconds, answer = until_precise(by_quadrature)
-    print(f"  {'Quadrature':11}{1e3 * seconds:12.2f} ms for the evidence")
-    for peer in ("NumPyro", "nutpie"):
-        theirs, their_answer = until_precise(lambda d, s, peer=peer: by_peer(peer, d, s))
-        if abs(answer - their_answer) > 2 * PRECISION:
+    seconds, answer, _ = until_precise(by_quadrature)
+    print(f"  {'Quadrature':17}{1e3 * seconds:12.3f} ms for the evidence")
+    for name, sampler in peers.samplers.items():
+        theirs, their_answer, draws = until_precise(partial(by_peer, sampler))
+        if abs(answer - their_answer) > PRECISION:
             raise SystemExit("the evidences disagree")
-        print(f"  {peer:11}{1e3 * theirs:12.2f} ms for the evidence {theirs / seconds:6.1f}×")
+        line = f"{name:17}{1e3 * theirs:12.3f} ms, from {draws:,} draws: {theirs / seconds:.1f}×"
+        print(f"  {line}", flush=True)
 
 
-def hard_case() -> None:
-    """Empty intervals and a binding box. There is no mode to whiten at, so NUTS adapts itself."""
-    x = np.random.default_rng(0).beta([[30], [40]], [[150], [12]], (2, 100)).ravel()
-    model, bound = ba.LogSpline(30, prior=ba.FlatPrior(4)), 4
-    target = model.target(x)
-    design = np.array([bsplines.at_nodes(target.nodes, row).ravel() for row in np.eye(30)]).T
-    weights = np.tile(target.nodes.weights, len(target.nodes.shape))
-
-    def potential(free: Any) -> Any:
-        theta = bound * jnp.tanh(free / 2)
-        jacobian = jax.nn.log_sigmoid(free) + jax.nn.log_sigmoid(-free)
-        partition = jax.nn.logsumexp(design @ theta, b=weights)
-        return target.n * partition - target.statistic @ theta - jacobian.sum()
-
-    run = jax.jit(lambda: run_numpyro(potential, 30, 0, 500, DRAWS, adapt=True))
-    seconds, free = timed(lambda: np.asarray(run()), 1)
-    theirs = bound * (2 * expit(free) - 1)
-    best = least_effective(theirs) / seconds
-    print(f"hard case\n  {'NumPyro':11}{best:12,.0f} effective draws/s")
-    for engine in (ba.Quadrature(), ba.MCMC()):
-        rate, ours = our_rate(model, x, engine, DRAWS)
-        check_agreement(ours, theirs)
-        print(f"  {type(engine).__name__:11}{rate:12,.0f} effective draws/s {rate / best:7.1f}×")
+def main(parts: list[str]) -> None:
+    for n, dimension in SIZES if {"draws", "evidence"} & set(parts) else ():
+        print(f"n = {n:.0e}, J = {dimension}")
+        sample, model = TRUTH.draw(n, 0), ba.LogSpline(dimension)
+        peers = Whitened(model.target(sample))
+        if "draws" in parts:
+            compare_draws(model, sample, peers, 200)
+        if "evidence" in parts:
+            compare_evidence(model, sample, peers)
+    if "hard" in parts:
+        print("Empty intervals and a binding box")
+        x = np.random.default_rng(0).beta([[30], [40]], [[150], [12]], (2, 100)).ravel()
+        model = ba.LogSpline(30, prior=ba.FlatPrior(4))
+        compare_draws(model, x, Unbounded(model.target(x)), 500)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    for size in SIZES:
-        regular_case(*size)
-    hard_case()
+    main(sys.argv[1:] or ["draws", "evidence", "hard"])
