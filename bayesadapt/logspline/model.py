@@ -11,11 +11,11 @@ from pydantic import Field
 from bayesadapt.logspline import bounds, fda
 from bayesadapt.logspline.posterior import SplinePosterior
 from bayesadapt.logspline.priors import FlatPrior, Prior
-from bayesadapt.logspline.quadrature.engine import Quadrature
-from bayesadapt.logspline.target import Engine, Target, imprecision
+from bayesadapt.logspline.solver import solve
+from bayesadapt.logspline.target import Engine, Target
 from bayesadapt.numerics.bsplines import Basis
 from bayesadapt.problems.samples import as_unit_sample
-from bayesadapt.protocols import Sample, Seed, UnreliableError
+from bayesadapt.protocols import Sample, Seed
 from bayesadapt.settings import Count, build, component, role
 
 MAX_DIMENSION = 2_000_000
@@ -125,29 +125,3 @@ _statistic = lru_cache(maxsize=8)(Basis.sums)
 def _free_expansion(sample: Sample, basis: Basis) -> tuple[Target, bounds.Expansion | None]:
     target = Target.of(basis, FlatPrior().region(basis), _statistic(basis, sample), sample.n)
     return target, bounds.free_expansion(target)
-
-
-def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> SplinePosterior:
-    """Run an engine, again with more Gauss nodes if its draws prove too steep for them."""
-    engine = engine or Quadrature()
-    while True:
-        solution = engine.solve(target, rng)
-        typical = np.searchsorted(np.cumsum(solution.weights), (np.arange(12) + 0.5) / 12)
-        probes = solution.theta[:, typical]
-        rule_error = target.rule_error(probes)
-        # A second run is worth it only for an error that matters, or that spoils an exact route.
-        noise = solution.log_evidence_se
-        allowed = max(noise / 5, 5e-4 if noise > 2e-5 else 1e-5)
-        finer = target if rule_error <= allowed else target.resolving(probes, allowed / 4)
-        if finer is target:
-            break
-        target = finer
-    error = float(np.hypot(solution.log_evidence_se, rule_error + target.rounding_error))
-    problem = solution.diagnostics.problem or imprecision(error, "Lower the prior's bound.")
-    diagnostics = replace(solution.diagnostics, problem=problem)
-    posterior = SplinePosterior(
-        target, replace(solution, log_evidence_se=error, diagnostics=diagnostics)
-    )
-    if problem:
-        raise UnreliableError(problem, posterior)
-    return posterior

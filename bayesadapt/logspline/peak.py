@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesadapt.logspline.region import differences, pull_back
+from bayesadapt.logspline.region import Region
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics import banded, bsplines
+from bayesadapt.numerics.bsplines import Nodes
+from bayesadapt.numerics.compiled import dot, exp, kernel
 from bayesadapt.protocols import UnreliableError
 
 _MAX_STEPS = 300
@@ -21,15 +24,15 @@ class Peak:
     masses: np.ndarray
     factor: np.ndarray
     """The banded factor of minus the Hessian in η."""
-    level: float = 0.0
-    stiffness: np.ndarray | float = 0.0
+    level: float
+    stiffness: np.ndarray
     """The barrier's curvature in each z_j."""
-    push: np.ndarray | float = 0.0
+    push: np.ndarray
     """The barrier's slope in each z_j."""
 
     def log_height(self, target: Target) -> float:
         """The log of the integrand here, with the prior's bounds left out."""
-        z = differences(target.region.rows, self.eta) - self.level
+        z = banded.multiply(target.region.rows, self.eta) - self.level
         exponent = target.exponent(self.eta[:, None])[0] - target.region.precisions @ z**2 / 2
         return float(target.log_constant + exponent)
 
@@ -38,34 +41,127 @@ class Peak:
         return self.log_height(target) + banded.log_gaussian_volume(self.factor)
 
 
-def _remainder(target: Target, masses: np.ndarray, step: np.ndarray, z_step: np.ndarray) -> float:
+class _Barrier(NamedTuple):
+    """μ Σ log(bound² - z²), in the state of a primal-dual method. With μ = 0 there is none."""
+
+    strength: float
+    slack: np.ndarray
+    """(2, J): each z_j's distance to its upper and to its lower bound."""
+    duals: np.ndarray
+
+
+@kernel
+def _fall(
+    barrier: _Barrier,
+    precisions: np.ndarray,
+    masses: np.ndarray,
+    spline: np.ndarray,
+    z_step: np.ndarray,
+    length: float,
+) -> float:
     """How far the objective falls below its tangent; exact even where it is of size 10^12."""
-    x = bsplines.at_nodes(target.nodes, step).clip(max=300)
-    return float(np.vdot(masses, np.expm1(x) - x) + target.region.precisions @ z_step**2 / 2)
+    fall = 0.0
+    for k in range(masses.shape[0]):
+        for g in range(masses.shape[1]):
+            x = min(length * spline[k, g], 300.0)
+            series = x * x * (1 / 2 + x * (1 / 6 + x / 24))
+            fall += masses[k, g] * (series if abs(x) < 0.03 else exp(x) - 1 - x)
+    for j in range(len(z_step)):
+        fall += precisions[j] * (length * z_step[j]) ** 2 / 2
+        for side in range(2 if barrier.strength else 0):
+            closing = (1 - 2 * side) * length * z_step[j] / barrier.slack[side, j]
+            fall -= barrier.strength * (np.log1p(-closing) + closing)
+    return fall
+
+
+@kernel
+def _longest(barrier: _Barrier, z_step: np.ndarray) -> tuple[float, float]:
+    """The lengths of the step and of the duals' step that stay inside, at most 1."""
+    primal = dual = 0.99
+    for side in range(2 if barrier.strength else 0):
+        for j in range(len(z_step)):
+            slack = barrier.slack[side, j]
+            closing = (1 - 2 * side) * z_step[j] / slack
+            primal = max(primal, closing)
+            dual = max(dual, 1 - closing - barrier.strength / (slack * barrier.duals[side, j]))
+    return 0.99 / primal, 0.99 / dual
+
+
+@kernel
+def _newton(
+    nodes: Nodes,
+    region: Region,
+    statistic: np.ndarray,
+    n: float,
+    barrier: _Barrier,
+    eta: np.ndarray,
+    tolerance: float,
+    steps: int,
+) -> tuple:
+    """Move η and the barrier in place, until Newton's decrement is below the tolerance.
+
+    Returns whether it got there, and then the rest of a Peak, whose level starts from zero.
+    """
+    rows, (strength, slack, duals), size, level = region.rows, barrier, len(eta), 0.0
+    stiffness, push = np.zeros(size), np.zeros(size)
+    for _ in range(steps):
+        masses = bsplines.exp_masses(nodes, eta, n)
+        expected, slopes = bsplines.gather(nodes, masses), banded.multiply(rows, eta)
+        penalties, level_slope = region.precisions.copy(), 0.0
+        for j in range(size):
+            if strength:
+                stiffness[j] = duals[0, j] / slack[0, j] + duals[1, j] / slack[1, j]
+                push[j] = strength * (1 / slack[1, j] - 1 / slack[0, j])
+            slopes[j], level_slope = push[j] - penalties[j] * slopes[j], level_slope - push[j]
+            penalties[j] += stiffness[j]
+        gradient = banded.pull_back(rows, slopes)
+        for j in range(size):
+            gradient[j] += statistic[j] - expected[j]
+        factor = banded.factorise(bsplines.precision(nodes, masses, rows, penalties))
+        step, level_step = banded.solve(factor, gradient), 0.0
+        if strength and rows.shape[1] == 1:  # a box's level borders the band: eliminate it
+            follow = banded.solve(factor, stiffness)
+            level_step = (dot(stiffness, step) + level_slope) / dot(follow, expected)
+            for j in range(size):
+                step[j] += level_step * follow[j]
+        rise = dot(gradient, step) + level_step * level_slope
+        if not tolerance <= rise < np.inf:
+            break
+        spline, z_step = bsplines.at_nodes(nodes, step), banded.multiply(rows, step)
+        for j in range(size):
+            z_step[j] -= level_step
+        length, dual_length = _longest(barrier, z_step)
+        while length > 1e-12:
+            if _fall(barrier, region.precisions, masses, spline, z_step, length) <= (
+                0.99 * length * rise
+            ):
+                break
+            length /= 2
+        level += length * level_step
+        for j in range(size):
+            eta[j] += length * step[j]
+            for side in range(2 if strength else 0):
+                closing = (1 - 2 * side) * z_step[j] / slack[side, j]
+                dual_step = strength / slack[side, j] + duals[side, j] * (closing - 1)
+                duals[side, j] += dual_length * dual_step
+                slack[side, j] *= 1 - length * closing
+    return -np.inf < rise < tolerance, masses, factor, level, stiffness, push
+
+
+def _climb(
+    target: Target, barrier: _Barrier, eta: np.ndarray, level: float, tolerance: float, steps: int
+) -> Peak | None:
+    eta, fixed = eta.copy(), (target.nodes, target.region, target.statistic, target.n)
+    arrived, masses, factor, moved, *walls = _newton(*fixed, barrier, eta, tolerance, steps)
+    return Peak(eta, masses, factor, level + moved, *walls) if arrived else None
 
 
 def free_peak(target: Target, start: np.ndarray | None = None) -> Peak | None:
     """The maximum with the bounds ignored, or None if the data leave a coefficient adrift."""
-    rows, penalties = target.region.rows, target.region.precisions
-    if target.statistic.min() <= 1e-9 and not penalties.any():
+    if target.statistic.min() <= 1e-9 and not target.region.precisions.any():
         return None
     eta = target.rough_fit() if start is None else start
-    for _ in range(60):
-        masses = target.masses(eta)
-        gradient = target.statistic - bsplines.gather(target.nodes, masses)
-        gradient -= pull_back(rows, penalties * differences(rows, eta))
-        factor = banded.factorise(target.precision(masses, penalties))
-        step = banded.solve(factor, gradient)
-        rise = gradient @ step
-        if not np.isfinite(rise):
-            return None
-        if rise < 1e-9:
-            return Peak(eta, masses, factor)
-        z_step, length = differences(rows, step), 1.0
-        while _remainder(target, masses, length * step, length * z_step) > 0.9 * length * rise:
-            length /= 2
-        eta = eta + length * step
-    return None
+    return _climb(target, _Barrier(0.0, np.empty((2, 0)), np.empty((2, 0))), eta, 0.0, 1e-9, 60)
 
 
 def central_path(target: Target, bounds: np.ndarray, final: float) -> Iterator[Peak]:
@@ -73,46 +169,18 @@ def central_path(target: Target, bounds: np.ndarray, final: float) -> Iterator[P
 
     This is a primal-dual interior-point method. It ends early if rounding error stops it.
     """
-    region, size = target.region, target.basis.dimension
-    eta, level = np.zeros(size), 0.0
-    signs = np.array([[1.0], [-1.0]])
-    slack = np.array([bounds, bounds])
-    strength = max(final, target.n / size * min(bounds.min(), 1.0))
-    duals = strength / slack
-    for _ in range(_MAX_STEPS):
-        masses = target.masses(eta)
-        expected = bsplines.gather(target.nodes, masses)
-        stiffness, push = (duals / slack).sum(axis=0), strength * (1 / slack[1] - 1 / slack[0])
-        slopes = push - region.precisions * differences(region.rows, eta)
-        gradient = target.statistic - expected + pull_back(region.rows, slopes)
-        factor = banded.factorise(target.precision(masses, stiffness + region.precisions))
-        step, level_step = banded.solve(factor, gradient), 0.0
-        if region.is_box:  # the level borders the band: eliminate it
-            follow = banded.solve(factor, stiffness)
-            level_step = (stiffness @ step - push.sum()) / (follow @ expected)
-            step += level_step * follow
-        rise = gradient @ step - level_step * push.sum()
-        if not np.isfinite(rise):
+    size, slack = target.basis.dimension, np.array([bounds, bounds])
+    strength = float(max(final, target.n / size * min(bounds.min(), 1.0)))
+    eta, level, duals = np.zeros(size), 0.0, strength / slack
+    while True:
+        tolerance = (1e-6 if strength == final else 0.01 * size) * strength
+        peak = _climb(target, _Barrier(strength, slack, duals), eta, level, tolerance, _MAX_STEPS)
+        if peak is None:
             return
-        if rise < (1e-6 if strength == final else 0.01 * size) * strength:
-            yield Peak(eta, masses, factor, level, stiffness, push)
-            if strength == final:
-                return
-            strength = max(final, strength / 10)
-            continue
-        z_step = differences(region.rows, step) - level_step
-        closing = signs * z_step / slack
-        length = 0.99 / max(closing.max(), 0.99)
-        while length > 1e-12:
-            barrier = -strength * (np.log1p(-length * closing) + length * closing).sum()
-            fall = barrier + _remainder(target, masses, length * step, length * z_step)
-            if fall <= 0.99 * length * rise:
-                break
-            length /= 2
-        dual_step = strength / slack + duals * (closing - 1)
-        duals = duals + dual_step * (0.99 / max((-dual_step / duals).max(), 0.99))
-        eta, level = eta + length * step, level + length * level_step
-        slack = slack * (1 - length * closing)
+        yield peak
+        if strength == final:
+            return
+        eta, level, strength = peak.eta, peak.level, float(max(final, strength / 10))
 
 
 def centre(target: Target, strength: float = 1.0) -> Peak:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesadapt.logspline import fda
 from bayesadapt.logspline.target import Solution, Target, integrals
-from bayesadapt.numerics import bsplines, legendre
+from bayesadapt.numerics import bsplines, ensembles, legendre
 from bayesadapt.numerics.bsplines import Basis
 from bayesadapt.problems.densities import on_unit_interval, project_root
 from bayesadapt.protocols import Density, Seed
@@ -70,7 +70,7 @@ class SplineDraws:
 
     def mean(self) -> PiecewiseLogPolynomial:
         """The mean density, whose log is interpolated through each interval's Gauss nodes."""
-        log_mean = np.log(bsplines.exp_means(self._nodes, self.log_coefficients, self.weights))
+        log_mean = np.log(ensembles.exp_means(self._nodes, self.log_coefficients, self.weights))
         return PiecewiseLogPolynomial(log_mean @ legendre.to_coefficients(self._count))
 
     def squared_hellinger(self, target: Density) -> np.ndarray:
@@ -79,7 +79,7 @@ class SplineDraws:
             pieces, residual = project_root(target, self.basis.intervals, count)
             values = pieces @ legendre.to_values(count)
             nodes = self.basis.nodes(count)
-            distances = bsplines.root_distances(nodes, self.log_coefficients, values)
+            distances = ensembles.root_distances(nodes, self.log_coefficients, values)
             self._distances[target] = distances + residual
         return self._distances[target]
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf
 
+from bayesadapt.numerics import ensembles
 from bayesadapt.numerics.compiled import kernel
 
 _FREE = 1e6
@@ -73,20 +74,20 @@ class Region(NamedTuple):
 
     def room(self, eta: np.ndarray) -> np.ndarray:
         """For columns of η, the length of the levels that a continuous prior allows."""
-        if self.is_box:
-            return (2 * self.bounds[0] - np.ptp(eta, axis=0)).clip(min=0)
-        return (np.abs(differences(self.rows, eta)) <= self.bounds[:, None]).all(axis=0) * 1.0
+        return ensembles.room(self.rows, self.bounds, np.ascontiguousarray(eta))[0]
 
     def draw_levels(self, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For columns of η, a level that is uniform among those of :meth:`room`."""
-        low, high = eta.max(axis=0) - self.bounds[0], eta.min(axis=0) + self.bounds[0]
-        return low + (high - low) * rng.random(len(low))
+        room, low = ensembles.room(self.rows, self.bounds, np.ascontiguousarray(eta))
+        return low + room * rng.random(len(low))
 
 
 def make_region(
     order: int, bounds: np.ndarray, spacing: float = 0.0, precisions: np.ndarray | float = 0.0
 ) -> Region:
     """The region for differences of one order. Gaussian z_j need order > 0 and far bounds."""
+    if not order and (bounds.min() < bounds.max() or np.count_nonzero(precisions)):
+        raise ValueError("a box needs equal bounds and no precisions; use differences instead.")
     size = len(bounds)
     rows = np.zeros((size, order + 1))
     for j in range(min(order + 1, size)):
@@ -106,14 +107,6 @@ def differences(rows: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return z
 
 
-def pull_back(rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Aᵀ slopes."""
-    result = slopes.copy()
-    for k in range(1, rows.shape[1]):
-        result[:-k] += rows[k:, k] * slopes[k:]
-    return result
-
-
 @kernel
 def accumulate(rows: np.ndarray, z: np.ndarray, spacings: np.ndarray) -> np.ndarray:
     """A⁻¹z for columns of z, each first rounded to its lattice."""
@@ -125,13 +118,3 @@ def accumulate(rows: np.ndarray, z: np.ndarray, spacings: np.ndarray) -> np.ndar
             for k in range(1, min(rows.shape[1], j + 1)):
                 theta[j, d] -= rows[j, k] * theta[j - k, d]
     return theta
-
-
-@kernel
-def add_penalty(rows: np.ndarray, precisions: np.ndarray, band: np.ndarray) -> None:
-    """Add Aᵀ diag(precisions) A to a banded matrix."""
-    for j in range(len(rows)):
-        reach = min(rows.shape[1], j + 1)
-        for k in range(reach):
-            for i in range(k, reach):
-                band[j - k, i - k] += precisions[j] * rows[j, k] * rows[j, i]

@@ -16,15 +16,19 @@ from typing import Protocol
 import numpy as np
 from scipy.special import gammaln
 
-from bayesadapt.logspline.region import Region, add_penalty
-from bayesadapt.numerics import bsplines
+from bayesadapt.logspline.region import Region
+from bayesadapt.numerics import bsplines, ensembles
 from bayesadapt.numerics.bsplines import Basis, Nodes
+from bayesadapt.numerics.compiled import kernel
 from bayesadapt.protocols import Diagnostics
 
 ERROR_LIMIT = 0.3
 """A log evidence with a larger standard error is unreliable."""
 LEAST_N = 0.25
 """Below this tempered n, the level spreads too far for a filter or a chain to follow."""
+PLENTY = 10
+"""A coefficient with more observations than this is about Gaussian."""
+
 _NODE_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 48, 64, 96, 128)
 
 
@@ -37,12 +41,17 @@ class Target:
     statistic: np.ndarray
     n: float
     node_count: int
+    near: np.ndarray | None = None
+    """Coefficients near the likelihood's peak, if any are known."""
 
     @classmethod
     def of(cls, basis: Basis, region: Region, statistic: np.ndarray, n: float) -> "Target":
-        """Choose the Gauss rule for splines about as steep as the posterior's will be."""
+        """The target, with a Gauss rule on which a search for the peak can begin."""
         target = cls(basis, region, statistic, float(n), basis.order)
-        swing = np.minimum(2 / np.sqrt(statistic.clip(min=0) + 0.1), 2 * region.bounds)
+        if statistic.min() > max(PLENTY, 0.02 * n / len(statistic)):
+            return target
+        # Where data are few, neighbouring coefficients swing against each other.
+        swing = np.minimum(8 / np.sqrt(statistic.clip(min=0) + 2), 2 * region.bounds)
         swing[::2] = 0
         return target.resolving((target.rough_fit() - swing)[:, None], 1e-3)
 
@@ -63,16 +72,14 @@ class Target:
         return (stirling if n > 1e3 else n * np.log(n) - n - gammaln(n)) - self.region.log_size
 
     def rough_fit(self) -> np.ndarray:
-        """The log of a smoothed histogram, as coefficients."""
-        uniform = np.tile(self.n * self.nodes.weights, (self.basis.intervals, 1))
-        expected = bsplines.gather(self.nodes, uniform)
-        return np.log((self.statistic.clip(min=0) + 0.5) / (expected + 0.5))
+        """Where a search may start: the log of a smoothed histogram, if nothing better is known."""
+        if self.near is not None:
+            return self.near
+        return np.log((self.statistic.clip(min=0) + 0.5) / (self.n * self.basis.areas() + 0.5))
 
     def masses(self, eta: np.ndarray) -> np.ndarray:
         """Each node's term of nS(η), shape (intervals, nodes)."""
-        return (
-            self.n * self.nodes.weights * np.exp(bsplines.at_nodes(self.nodes, eta).clip(max=300))
-        )
+        return bsplines.exp_masses(self.nodes, eta, self.n)
 
     def exponent(self, eta: np.ndarray) -> np.ndarray:
         """ηᵀT - n(S(η) - 1) for columns of η."""
@@ -80,20 +87,15 @@ class Target:
 
     def precision(self, masses: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         """The band of Σ mass · BBᵀ + Aᵀ diag(penalties) A."""
-        width = max(self.basis.order, self.region.rows.shape[1])
-        band = np.zeros((self.basis.dimension, width))
-        bsplines.add_gram(self.nodes, masses, band)
-        add_penalty(self.region.rows, penalties, band)
-        return band
+        return bsplines.precision(self.nodes, masses, self.region.rows, penalties)
 
     def rule_error(self, theta: np.ndarray) -> float:
         """The Gauss rule's typical error in the log likelihood, over columns of θ."""
         if self.basis.order == 1:
             return 0.0
-        theta = theta - theta.max(axis=0)
         finer = self.basis.nodes(self.node_count + 2 + self.node_count // 3)
-        ratios = integrals(self.nodes, theta) / integrals(finer, theta)
-        return max(float(self.n * np.abs(np.log(ratios)).mean()) - self.rounding_error, 0.0)
+        gap = _mean_log_ratio(self.nodes, finer, np.ascontiguousarray(theta))
+        return max(self.n * gap - self.rounding_error, 0.0)
 
     def resolving(self, theta: np.ndarray, tolerance: float) -> "Target":
         """This target, with as many more nodes as it takes to integrate the columns of θ."""
@@ -108,10 +110,21 @@ class Target:
 
 def integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
     """S for each column."""
-    if columns.shape[1] == 1:  # the kernel is fast only across columns
-        spline = bsplines.at_nodes(nodes, np.ascontiguousarray(columns[:, 0])).clip(-700, 700)
-        return (np.exp(spline) @ nodes.weights).sum(keepdims=True)
-    return bsplines.exp_integrals(nodes, np.ascontiguousarray(columns))
+    return ensembles.exp_integrals(nodes, np.ascontiguousarray(columns))
+
+
+@kernel
+def _mean_log_ratio(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> float:
+    """The mean of |log(S by one rule / S by the other)|."""
+    shifted, top = columns.copy(), ensembles.extremes(columns)[1]
+    for j in range(len(shifted)):
+        for d in range(len(top)):
+            shifted[j, d] -= top[d]
+    first, second = ensembles.exp_integrals(coarse, shifted), ensembles.exp_integrals(fine, shifted)
+    total = 0.0
+    for d in range(len(top)):
+        total += abs(np.log(first[d] / second[d]))
+    return total / len(top)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def solve_lower(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     return result
 
 
+@kernel
 def solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     """P⁻¹ right."""
     return solve_lower(factor, solve_upper(factor, right))
@@ -68,6 +69,19 @@ def colour(factor: np.ndarray, noise: np.ndarray) -> None:
 
 
 @kernel
+def pull_back_colour(factor: np.ndarray, slopes: np.ndarray) -> None:
+    """Overwrite columns of slopes with L⁻ᵀ slopes: the transpose of :func:`colour`."""
+    for j in range(len(slopes) - 1, -1, -1):
+        scale = 1 / factor[j, 0]
+        for d in range(slopes.shape[1]):
+            slopes[j, d] *= scale
+        for k in range(1, min(factor.shape[1], j + 1)):
+            row, earlier, weight = slopes[j], slopes[j - k], factor[j, k]
+            for d in range(len(row)):
+                earlier[d] -= weight * row[d]
+
+
+@kernel
 def inverse_band(factor: np.ndarray) -> np.ndarray:
     """The entries of P⁻¹ that lie within the band (Takahashi's recursion)."""
     size, width = factor.shape
@@ -85,3 +99,33 @@ def inverse_band(factor: np.ndarray) -> np.ndarray:
 def log_gaussian_volume(factor: np.ndarray) -> float:
     """log ∫ exp(-xᵀPx/2) dx."""
     return float(len(factor) * np.log(2 * np.pi) / 2 - np.log(factor[:, 0]).sum())
+
+
+@kernel
+def multiply(rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Ax, for a lower-triangular A that is stored like a factor."""
+    result = np.zeros(len(x))
+    for k in range(rows.shape[1]):
+        for j in range(k, len(x)):
+            result[j] += rows[j, k] * x[j - k]
+    return result
+
+
+@kernel
+def pull_back(rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Aᵀ slopes."""
+    result = np.zeros(len(slopes))
+    for k in range(rows.shape[1]):
+        for j in range(k, len(slopes)):
+            result[j - k] += rows[j, k] * slopes[j]
+    return result
+
+
+@kernel
+def add_penalty(rows: np.ndarray, precisions: np.ndarray, band: np.ndarray) -> None:
+    """Add Aᵀ diag(precisions) A to a banded matrix."""
+    for j in range(len(rows)):
+        reach = min(rows.shape[1], j + 1)
+        for k in range(reach):
+            for i in range(k, reach):
+                band[j - k, i - k] += precisions[j] * rows[j, k] * rows[j, i]

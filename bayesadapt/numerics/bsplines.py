@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bayesadapt.numerics import legendre
-from bayesadapt.numerics.compiled import dot, exp, kernel
+from bayesadapt.numerics import banded, legendre
+from bayesadapt.numerics.compiled import exp, kernel
 
 
 class Nodes(NamedTuple):
@@ -77,6 +77,12 @@ class Basis:
             total[i : i + self.intervals] += local[:, i]
         return total
 
+    @lru_cache(maxsize=256)  # noqa: B019
+    def areas(self) -> np.ndarray:
+        """∫ B."""
+        nodes = self.nodes(self.order)
+        return gather(nodes, np.tile(nodes.weights, (self.intervals, 1)))
+
     def pieces(self, coefficients: np.ndarray) -> np.ndarray:
         """Legendre coefficients of splines on each interval: (..., J) -> (..., K, order)."""
         windows = sliding_window_view(coefficients, self.order, axis=-1)
@@ -101,6 +107,19 @@ def at_nodes(nodes: Nodes, coefficients: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def exp_masses(nodes: Nodes, coefficients: np.ndarray, scale: float) -> np.ndarray:
+    """Each node's term of scale · ∫ exp(spline), shape (intervals, nodes)."""
+    masses = at_nodes(nodes, coefficients)
+    flat = masses.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = exp(min(flat[i], 300.0))
+    for k in range(len(masses)):
+        for g in range(len(nodes.weights)):
+            masses[k, g] *= scale * nodes.weights[g]
+    return masses
+
+
+@kernel
 def gather(nodes: Nodes, masses: np.ndarray) -> np.ndarray:
     """Σ mass · B over the nodes: the transpose of :func:`at_nodes`."""
     _, order, count = nodes.values.shape
@@ -116,9 +135,13 @@ def gather(nodes: Nodes, masses: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def add_gram(nodes: Nodes, masses: np.ndarray, band: np.ndarray) -> None:
-    """Add Σ mass · BBᵀ over the nodes to a banded matrix."""
+def precision(
+    nodes: Nodes, masses: np.ndarray, rows: np.ndarray, penalties: np.ndarray
+) -> np.ndarray:
+    """The band of Σ mass · BBᵀ + Aᵀ diag(penalties) A, for the band ``rows`` of A."""
     _, order, count = nodes.values.shape
+    band = np.zeros((len(rows), max(order, rows.shape[1])))
+    banded.add_penalty(rows, penalties, band)
     for k in range(len(nodes.shape)):
         values = nodes.values[nodes.shape[k]]
         for i in range(order):
@@ -127,6 +150,7 @@ def add_gram(nodes: Nodes, masses: np.ndarray, band: np.ndarray) -> None:
                 for g in range(count):
                     total += values[i, g] * values[j, g] * masses[k, g]
                 band[k + i, i - j] += total
+    return band
 
 
 @kernel
@@ -142,113 +166,3 @@ def variance_at_nodes(nodes: Nodes, covariance: np.ndarray) -> np.ndarray:
                 for g in range(count):
                     result[k, g] += entry * values[i, g] * values[j, g]
     return result
-
-
-@kernel
-def _at_node(nodes: Nodes, k: int, g: int, columns: np.ndarray, x: np.ndarray) -> None:
-    """Many splines, one per column, at node g of interval k."""
-    values, shape = nodes.values, nodes.shape[k]
-    if values.shape[1] == 4:  # one pass for the usual order is twice as fast
-        a, b, c, e = (
-            values[shape, 0, g],
-            values[shape, 1, g],
-            values[shape, 2, g],
-            values[shape, 3, g],
-        )
-        for d in range(len(x)):
-            x[d] = (
-                a * columns[k, d]
-                + b * columns[k + 1, d]
-                + c * columns[k + 2, d]
-                + e * columns[k + 3, d]
-            )
-        return
-    for d in range(len(x)):
-        x[d] = 0.0
-    for i in range(values.shape[1]):
-        value = values[shape, i, g]
-        for d in range(len(x)):
-            x[d] += value * columns[k + i, d]
-
-
-@kernel
-def exp_at_nodes(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
-    """exp of many splines, one per column, at every node: shape (intervals · nodes, splines)."""
-    count, x = len(nodes.weights), np.empty(columns.shape[1])
-    result = np.empty((len(nodes.shape) * count, len(x)))
-    for node in range(len(result)):
-        _at_node(nodes, node // count, node % count, columns, x)
-        for d in range(len(x)):
-            result[node, d] = exp(x[d])
-    return result
-
-
-@kernel
-def exp_integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
-    """∫ exp of each column's spline, by Kahan's summation, since n multiplies its error."""
-    size = columns.shape[1]
-    total, part, x = np.zeros(size), np.zeros(size), np.empty(size)
-    for k in range(len(nodes.shape)):
-        for g in range(len(nodes.weights)):
-            _at_node(nodes, k, g, columns, x)
-            weight = nodes.weights[g]
-            for d in range(size):
-                part[d] += weight * exp(x[d])
-        for d in range(size):
-            before = total[d]
-            total[d] += part[d]
-            part[d] -= total[d] - before
-    return total
-
-
-@kernel
-def exp_means(nodes: Nodes, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted mean over columns of exp(spline) at every node, shape (intervals, nodes)."""
-    means, x = np.empty((len(nodes.shape), len(nodes.weights))), np.empty(len(weights))
-    for k in range(len(nodes.shape)):
-        for g in range(len(nodes.weights)):
-            _at_node(nodes, k, g, columns, x)
-            for d in range(len(x)):
-                x[d] = exp(x[d])
-            means[k, g] = dot(x, weights)
-    return means
-
-
-@kernel
-def root_distances(nodes: Nodes, columns: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """∫ (exp(spline / 2) - root)² for each column, given the root at the nodes."""
-    total, x = np.zeros(columns.shape[1]), np.empty(columns.shape[1])
-    for k in range(len(nodes.shape)):
-        for g in range(len(nodes.weights)):
-            _at_node(nodes, k, g, columns, x)
-            weight, root = nodes.weights[g], roots[k, g]
-            for d in range(len(x)):
-                gap = exp(x[d] / 2) - root
-                total[d] += weight * gap * gap
-    return total
-
-
-@kernel
-def exp_remainders(nodes: Nodes, masses: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Σ mass · (eˣ - 1 - x - x²/2) over the nodes, for many splines x, one per column."""
-    order, size = nodes.values.shape[1], columns.shape[1]
-    total, x, last_large = np.zeros(size), np.empty(size), -1
-    for j in range(len(columns)):
-        large = 0
-        for d in range(size):
-            large += abs(columns[j, d]) > 0.5
-        last_large, k = j if large else last_large, j - order + 1
-        for g in range(len(nodes.weights) if k >= 0 else 0):
-            _at_node(nodes, k, g, columns, x)
-            mass = masses[k, g]
-            if last_large >= k:
-                for d in range(size):
-                    total[d] += mass * (exp(x[d]) - 1 - x[d] * (1 + x[d] / 2))
-                continue
-            # A spline is no larger than its coefficients, so the series is good to 10^-8 of itself.
-            for d in range(size):
-                u, u2 = x[d], x[d] * x[d]
-                head = (1 / 6 + u * (1 / 24)) + u2 * (1 / 120 + u * (1 / 720))
-                tail = (1 / 5040 + u * (1 / 40320)) + u2 * (1 / 362880)
-                total[d] += mass * u * u2 * (head + u2 * u2 * tail)
-    return total

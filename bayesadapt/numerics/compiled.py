@@ -12,18 +12,17 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# numba misses changes to a callee in another file. Kernels call across files only into these
-# modules, so a cache folder named after their contents cannot go stale.
-_CALLEES = ("compiled.py", "banded.py", "truncated.py")
-_STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+# numba misses changes to a callee in another file. Kernels call across files only into this
+# folder, so a cache named after its contents cannot go stale.
+_STAMP = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("bayesadapt"))  # type: ignore
 
 
-def _compile(function: F, fastmath: set[str]) -> F:
+def _compile(function: F, fastmath: set[str], **more: bool) -> F:
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE / _STAMP.hexdigest()[:16])
     try:
-        options = {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
+        options = {"fastmath": fastmath, "error_model": "numpy", "nogil": True, **more}
         return numba.njit(cache=True, **options)(function)  # type: ignore
     finally:
         config.CACHE_DIR = previous
@@ -32,6 +31,11 @@ def _compile(function: F, fastmath: set[str]) -> F:
 def kernel(function: F) -> F:
     """Compile with IEEE arithmetic and fused multiply-add, and cache on disk."""
     return _compile(function, {"contract"})
+
+
+def inlined(function: F) -> F:
+    """A :func:`kernel` that is always compiled into its callers, so that their loops vectorise."""
+    return _compile(function, {"contract"}, forceinline=True)
 
 
 def summing_kernel(function: F) -> F:
@@ -52,7 +56,7 @@ def _power_of_two(typing_context: Any, exponent: Any) -> Any:
     return numba.float64(numba.float64), generate
 
 
-@kernel
+@inlined
 def exp(x: float) -> float:
     """e^x to rounding error, clamped to |x| <= 700. Unlike libm's, it runs in SIMD lanes."""
     x = x if x > -700.0 else -700.0
@@ -65,6 +69,15 @@ def exp(x: float) -> float:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     return (1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))) * _power_of_two(k)  # type: ignore
+
+
+@inlined
+def polynomial(coefficients: tuple, x: Any) -> Any:
+    """Horner's rule, highest power first."""
+    value = coefficients[0]
+    for k in range(1, len(coefficients)):
+        value = value * x + coefficients[k]
+    return value
 
 
 @summing_kernel

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bayesadapt.numerics.compiled import kernel
+from bayesadapt.numerics.compiled import inlined, kernel
 
 _NEGLIGIBLE = 1e-12
 LATTICE_POINTS = 256
@@ -64,7 +64,7 @@ def moments(precision: float, slope: float, low: float, high: float) -> tuple[fl
     return peak + first / mass, second / mass - (first / mass) ** 2
 
 
-@kernel
+@inlined
 def draw(
     precision: float, slope: float, low: float, high: float, rng: np.random.Generator
 ) -> float:

@@ -5,6 +5,7 @@ draws, evidence or hard.
 """
 
 import os
+from dataclasses import replace
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
@@ -90,7 +91,7 @@ def compare_evidence(model, sample, peers: Whitened) -> None:
         return model.posterior(sample, engine=engine, rng=seed).log_evidence
 
     def by_peer(sampler: Callable, draws: int, seed: int) -> float:
-        free_peak(model.target(sample))  # whitening needs the mode, too
+        free_peak(replace(peers.target, near=None))  # whitening needs the mode, too
         return peers.evidence(sampler(seed, 100, draws), seed)
 
     seconds, answer, _ = until_precise(by_quadrature)
@@ -107,7 +108,7 @@ def main(parts: list[str]) -> None:
     for n, dimension in SIZES if {"draws", "evidence"} & set(parts) else ():
         print(f"n = {n:.0e}, J = {dimension}")
         sample, model = TRUTH.draw(n, 0), ba.LogSpline(dimension)
-        peers = Whitened(model.target(sample))
+        peers = Whitened(model.posterior(sample, rng=0).target)
         if "draws" in parts:
             compare_draws(model, sample, peers, 200)
         if "evidence" in parts:
@@ -116,7 +117,7 @@ def main(parts: list[str]) -> None:
         print("Empty intervals and a binding box")
         x = np.random.default_rng(0).beta([[30], [40]], [[150], [12]], (2, 100)).ravel()
         model = ba.LogSpline(30, prior=ba.FlatPrior(4))
-        compare_draws(model, x, Unbounded(model.target(x)), 500)
+        compare_draws(model, x, Unbounded(model.posterior(x, rng=0).target), 500)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from scipy.special import expit
 
 from bayesadapt.logspline.peak import free_peak
-from bayesadapt.numerics import banded, bsplines, montecarlo
+from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo
 from bayesadapt.numerics.compiled import exp
 
 jax.config.update("jax_enable_x64", True)
@@ -112,6 +112,8 @@ class Whitened:
         size, factor = len(self.peak.eta), self.peak.factor
         self.colour = np.eye(size)
         banded.colour(factor, self.colour)
+        variances = bsplines.variance_at_nodes(target.nodes, banded.inverse_band(factor))
+        self.mild = variances.max(axis=1) < ensembles.MILD**2
         values, masses = _by_node(target.nodes), np.ascontiguousarray(self.peak.masses.T)
         expected, n = bsplines.gather(target.nodes, self.peak.masses), masses.sum()
 
@@ -137,12 +139,12 @@ class Whitened:
 
     def evidence(self, white: np.ndarray, seed: int) -> float:
         """Bridge from the draws to the Laplace fit, with our own fast likelihood."""
-        target, peak = self.target, self.peak
+        target, peak, mild = self.target, self.peak, self.mild
 
         def log_ratios(columns):
             offset = self.colour @ columns
             room = np.log(target.region.room(peak.eta[:, None] + offset))
-            return room - bsplines.exp_remainders(target.nodes, peak.masses, offset)
+            return room - ensembles.exp_remainders(target.nodes, peak.masses, offset, mild)
 
         fresh = np.random.default_rng(seed).standard_normal(white.T.shape)
         root = montecarlo.bridge_root(log_ratios(white.T), log_ratios(fresh))

@@ -3,9 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
+from scipy.interpolate import BSpline
 
 import bayesadapt as ba
 from bayesadapt.logspline.target import integrals
+from bayesadapt.numerics import legendre
 from bayesadapt.numerics.montecarlo import chain_effective_size
 
 ENGINES = pytest.mark.parametrize(
@@ -41,6 +43,43 @@ def test_engines_agree_and_bounds_hold(n, amplitude, model):
     sizes = [chain_effective_size(d.reshape(2, 500, -1)).clip(max=250) for d in draws]
     variance = sum(d.var(axis=0) / size for d, size in zip(draws, sizes, strict=True))
     assert (np.abs(draws[0].mean(axis=0) - draws[1].mean(axis=0)) < 4.5 * np.sqrt(variance)).all()
+
+
+@ENGINES
+@pytest.mark.parametrize("counts", [(0, 9, 0, 3), (60, 25, 200, 90), (4000, 900, 2500, 7000)])
+def test_long_runs_of_draws_match_a_truncated_dirichlet_law(engine, counts):
+    x, bound = np.repeat((np.arange(4) + 0.5) / 4, counts), 2
+    rng = np.random.default_rng(0)
+    # With a count of 1/2 added, Dirichlet draws exist; the weights take it out again.
+    logs = np.log(rng.dirichlet(np.add(counts, 0.5), 400_000))
+    weights = (2 * bound - np.ptp(logs, axis=1)).clip(min=0) * np.exp(-logs.sum(axis=1) / 2)
+    weights /= weights.sum()
+    model = ba.LogSpline(4, 1, ba.FlatPrior(bound))
+    theta = model.posterior(x, engine=engine, rng=0).sample(32_000, 1)
+    assert np.abs(theta).max() <= bound
+    centre = weights @ logs
+    for power in (1, 2):
+        exact = (logs - centre) ** power
+        found = (special.log_softmax(theta, axis=1) - centre) ** power
+        variance = weights**2 @ (exact - weights @ exact) ** 2
+        variance += found.var(axis=0) / chain_effective_size(found[None])
+        assert (np.abs(found.mean(axis=0) - weights @ exact) < 4.5 * np.sqrt(variance)).all()
+
+
+@pytest.mark.parametrize("prior", [ba.FlatPrior(), ba.HuangPrior(400, 2, 0.01)])
+def test_fast_cubic_draws_meet_steins_identities(prior):
+    posterior = ba.LogSpline(12, 4, prior).posterior(ba.HolderSeries(2).draw(20_000, 0), rng=0)
+    assert posterior.diagnostics.route == "mode-centred"
+    target, logs = posterior.target, posterior.densities(100_000, 1).log_coefficients
+    x, weights = legendre.composite(target.basis.edges, 6)
+    design = BSpline.design_matrix(x, target.basis.knots, 3).toarray()
+    # Far from the bounds the score has mean zero, but for the slope of a box's room.
+    score = target.statistic[:, None] - target.n * (design.T * weights) @ np.exp(design @ logs)
+    centred = logs - logs.mean(axis=0)
+    products = (centred - centred.mean(axis=1, keepdims=True)) * score + (1 - 1 / 12)
+    for values, slack in ((score, 1 / 15), (products, 0.01)):
+        error = values.std(axis=1) / np.sqrt(chain_effective_size(values.T[None]))
+        assert (np.abs(values.mean(axis=1)) < 4.5 * error + slack).all()
 
 
 @ENGINES
@@ -167,6 +206,7 @@ def test_what_cannot_be_trusted_is_refused(model, engine, n, message):
         (lambda: ba.LogSpline(10**9), "memory"),
         (lambda: ba.LogSpline(5, prior="grid").posterior([0.5]), "needs a spacing"),
         (lambda: ba.LogSpline(5, prior="sparce"), "Did you mean 'sparse'"),
+        (lambda: ba.make_region(0, np.array([1.0, 2.0])), "equal bounds"),
         (lambda: ba.FlatPrior(-1), "greater than 0"),
     ],
 )

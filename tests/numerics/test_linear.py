@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
-from bayesadapt.numerics import banded, bsplines, legendre
+from bayesadapt.numerics import banded, bsplines, ensembles, legendre
 from bayesadapt.numerics.bsplines import Basis
 from bayesadapt.problems.samples import PointSample
 
@@ -31,8 +31,16 @@ def test_sums_over_nodes_match_dense_algebra(basis, scale):
     columns = scale * rng.normal(size=(basis.dimension, 9))
     splines, masses = design(basis, x) @ columns, rng.random((basis.intervals, 7))
     remainders = masses.ravel() @ (np.expm1(splines) - splines - splines**2 / 2)
-    assert_allclose(bsplines.exp_remainders(nodes, masses, columns), remainders, 1e-7, 1e-14)
-    assert_allclose(bsplines.exp_integrals(nodes, columns), weights @ np.exp(splines), 1e-13)
+    mild = np.abs(splines).reshape(basis.intervals, -1).max(axis=1) < 4 * ensembles.MILD
+    found = ensembles.exp_remainders(nodes, masses, columns, mild)
+    # The series errs by its next term, and single precision by a few roundings of each term.
+    error = masses.ravel() @ (splines.clip(-0.4, 0.4) ** 8 / 3e4 + 1e-6 * scale * splines**2)
+    assert (np.abs(found - remainders) <= error + 1e-13 * (1 + np.abs(remainders))).all()
+    excess, gradient = ensembles.exp_excess(nodes, masses, columns, 1.0)
+    slopes = masses.reshape(-1, 1) * (np.expm1(splines) - splines)
+    assert_allclose(excess, remainders, 1e-9, 1e-13)
+    assert_allclose(gradient, design(basis, x).T @ slopes, 1e-9, 1e-13)
+    assert_allclose(ensembles.exp_integrals(nodes, columns), weights @ np.exp(splines), 1e-13)
     assert_allclose(bsplines.gather(nodes, masses), masses.ravel() @ design(basis, x))
 
 
@@ -42,15 +50,18 @@ def test_banded_algebra_matches_dense(basis):
     masses = 1 + rng.random((basis.intervals, 7))
     values = design(basis, legendre.composite(basis.edges, 7)[0])
     dense = values.T @ (masses.reshape(-1, 1) * values) + np.eye(basis.dimension)
-    band = np.zeros((basis.dimension, basis.order))
-    band[:, 0] = 1
-    bsplines.add_gram(basis.nodes(7), masses, band)
+    ones = np.ones(basis.dimension)
+    band = bsplines.precision(basis.nodes(7), masses, ones[:, None], ones)
     factor, inverse = banded.factorise(band), np.linalg.inv(dense)
     right, root = rng.normal(size=basis.dimension), np.eye(basis.dimension)
     banded.colour(factor, root)
     variances = bsplines.variance_at_nodes(basis.nodes(7), banded.inverse_band(factor))
     assert_allclose(banded.solve(factor, right), inverse @ right)
     assert_allclose(root @ root.T, inverse, atol=1e-12)
+    banded.pull_back_colour(factor, transposed := np.eye(basis.dimension))
+    assert_allclose(transposed, root.T, atol=1e-12)
+    assert_allclose(banded.multiply(factor, root @ right), right)
+    assert_allclose(banded.pull_back(factor, root.T @ right), right)
     assert_allclose(variances.ravel(), np.diag(values @ inverse @ values.T))
     assert_allclose(
         banded.log_gaussian_volume(factor), np.linalg.slogdet(2 * np.pi * inverse)[1] / 2

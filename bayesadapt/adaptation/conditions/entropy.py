@@ -82,8 +82,10 @@ def _box_volume(model: LogSpline, region: Region, radius: float) -> float:
     height = min(region.bounds[0], 0.5)
     if region.spacing:
         height = np.floor(height / region.spacing + 1e-9) * region.spacing
-    nodes, gram = model.basis.nodes(model.order), np.zeros((size, model.order))
-    bsplines.add_gram(nodes, np.tile(nodes.weights, (model.basis.intervals, 1)), gram)
+    nodes = model.basis.nodes(model.order)
+    gram = bsplines.precision(
+        nodes, bsplines.exp_masses(nodes, np.zeros(size), 1.0), region.rows, np.zeros(size)
+    )
     # Densities are at least exp(-2a), so h ≥ exp(-a)/2 times the L2 distance of centred logs.
     reach, free = 4 * radius * np.exp(height) + half_step, size - 1
     ball = free * np.log(np.sqrt(np.pi) * reach) - gammaln(free / 2 + 1)

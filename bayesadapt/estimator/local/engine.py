@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from bayesadapt.estimator.local import conditional
 from bayesadapt.estimator.local.marginal import KNOTS, Marginal, State
 from bayesadapt.logspline.posterior import PiecewiseLogPolynomial, SplineDraws
-from bayesadapt.numerics import bsplines
+from bayesadapt.numerics import bsplines, ensembles
 from bayesadapt.protocols import Diagnostics, Seed, UnreliableError
 from bayesadapt.settings import Count, component, whole_number
 
@@ -133,7 +133,7 @@ class LocalPosterior:
         states = islice(self.chain(np.random.default_rng(self._seed)), self._steps)
         modes = np.column_stack([state.mode.eta for state in states])
         grid = bsplines.Nodes(np.zeros(len(modes) - 3, int), _at_cuts(), np.ones(_PIECES + 1))
-        totals = bsplines.exp_at_nodes(grid, modes) @ np.ones(self._steps)
+        totals = ensembles.exp_at_nodes(grid, modes) @ np.ones(self._steps)
         ends = np.log(totals).reshape(-1, _PIECES + 1)
         left, right = ends[:, :-1].ravel(), ends[:, 1:].ravel()
         rise = np.abs(right - left).clip(min=1e-12)

@@ -18,7 +18,7 @@ class Run:
     log_ratios: np.ndarray = field(default_factory=lambda: np.empty(0))
     """log(posterior / reference), if the sampler knows it on the way."""
     acceptance: float = 1.0
-    """The rate in the chain that moved least."""
+    """The share of trajectories accepted: for whitened ones, in the chain that moved least."""
 
 
 def bridge(at_draws: np.ndarray, at_reference: np.ndarray) -> tuple[float, float]:

@@ -1,11 +1,15 @@
 """Run Markov chains until they mix and the evidence is precise."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from bayesadapt.logspline.mcmc import reference
+from bayesadapt.logspline.mcmc.bouncing import Bouncing
 from bayesadapt.logspline.mcmc.bridge import Run, bridge
+from bayesadapt.logspline.mcmc.continuation import Continuation, Sampler
 from bayesadapt.logspline.mcmc.hamiltonian import Hamiltonian
 from bayesadapt.logspline.mcmc.slices import Slices
 from bayesadapt.logspline.peak import free_peak
@@ -28,48 +32,27 @@ _UPDATES = 3e7
 _REMEDY = "Raise the engine's effort, or try Quadrature()."
 
 
-def _warm_up(target: Target, rng: np.random.Generator) -> tuple[Hamiltonian | Slices, np.ndarray]:
-    """Hamiltonian moves if every chain accepts most of them, and slices otherwise."""
-    peak = None if target.region.spacing else free_peak(target)
-    if peak is not None:
+def _samplers(target: Target, rng: np.random.Generator) -> Iterator[tuple[Sampler, np.ndarray]]:
+    """Those that suit the target, warmed up, the fastest first."""
+    region = target.region
+    if not region.spacing and (peak := free_peak(target)):
         sampler = Hamiltonian(target, peak)
-        state = sampler.run(sampler.start(rng), 5, rng)[1]
-        run, state = sampler.run(state, 25, rng)
-        if (
-            run.acceptance >= 0.55
-            and np.isfinite(run.log_ratios).all()
-            and run.log_ratios.std() < 2
-        ):
-            return sampler, state
-    return Slices.warmed_up(target, rng)
-
-
-@dataclass(frozen=True)
-class _Continuation:
-    """Fresh draws, from the chains' last states."""
-
-    sampler: Hamiltonian | Slices
-    state: np.ndarray
-    stride: int
-
-    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        sampler, state = self.sampler, self.state
-        if isinstance(sampler, Slices):
-            sampler = replace(sampler, thinning=sampler.thinning * self.stride)
-        else:  # more chains in step cost less for each draw
-            state = np.tile(state, max(min(size // 1024, 2048 // len(state) // 32 + 1), 1))
-        state = sampler.run(state, 3, rng)[1]
-        chains = len(state) if isinstance(sampler, Slices) else state.shape[1]
-        run = sampler.run(state, -(-size // chains), rng)[0]
-        return sampler.target.region.coefficients(run.eta, run.levels)[:, :size]
+        run, state = sampler.run(sampler.run(sampler.start(rng), 5, rng)[1], 25, rng)
+        spread = run.log_ratios.std() if np.isfinite(run.log_ratios).all() else np.inf
+        if run.acceptance >= 0.55 and spread < 2:
+            yield Hamiltonian(target, peak, 1 if spread < 0.25 else 2), state
+    if region.is_box and not region.spacing and (ready := Bouncing.warmed_up(target, rng)):
+        yield ready
+    yield Slices.warmed_up(target, rng)
 
 
 @component
 class MCMC:
     """Sample a log-spline posterior by Markov chains, with the evidence by bridge sampling.
 
-    It uses whitened Hamiltonian moves where they work, and slice moves elsewhere. It shares the
-    likelihood with :class:`Quadrature` but none of its methods, so each checks the other.
+    It uses Hamiltonian moves where they work, whitened or bouncing in a box, and slice moves
+    elsewhere. It shares the likelihood with :class:`Quadrature` but none of its methods, so each
+    checks the other.
 
     Parameters
     ----------
@@ -89,26 +72,34 @@ class MCMC:
     def solve(self, target: Target, rng: np.random.Generator) -> Solution:
         if target.n < LEAST_N:
             raise UnreliableError(f"MCMC needs power · n of at least {LEAST_N}; use Quadrature().")
+        for sampler, state in _samplers(target, rng):
+            solution = self._sample(sampler, state, rng)
+            if not solution.diagnostics.problem:
+                break
+        return solution
+
+    def _sample(self, sampler: Sampler, state: np.ndarray, rng: np.random.Generator) -> Solution:
+        target = sampler.target
         tolerance, size = self.tolerance or default_tolerance(target), target.basis.dimension
         draws = self.draws or default_draws(target)
-        sampler, state = _warm_up(target, rng)
-        sweeps = max(128 if isinstance(sampler, Hamiltonian) else 600, draws // sampler.chains)
+        sweeps = max(sampler.least_sweeps, draws // sampler.chains)
         longest = max(_STORED_VALUES / size / sampler.chains, 128)
         most = self.effort * _UPDATES / size / sampler.chains
         while True:
-            if isinstance(sampler, Slices):
-                sampler = replace(sampler, thinning=math.ceil(sweeps / longest))
-                run, state = sampler.run(state, sweeps // sampler.thinning, rng)
-            else:
+            if isinstance(sampler, Hamiltonian):
                 most = min(most, self.effort * longest)
                 run, state = sampler.run(state, sweeps, rng)
-            log_evidence, error = bridge(*sampler.bridge_terms(run, rng))
+            else:
+                sampler = replace(sampler, thinning=math.ceil(sweeps / longest))
+                run, state = sampler.run(state, sweeps // sampler.thinning, rng)
             theta = target.region.coefficients(run.eta, run.levels)
             r_hat, effective = _mixing(run, theta)
-            shortfall = max((error / tolerance) ** 2, 4 * LEAST_EFFECTIVE / effective)
-            shortfall = max(shortfall, 2 * (r_hat - 1) / (R_HAT_LIMIT - 1))
-            growth = min(1.3 * shortfall + 0.3, 8, most / sweeps)
-            if shortfall <= 1 or not growth > 1.3:
+            shortfall = max(4 * LEAST_EFFECTIVE / effective, 2 * (r_hat - 1) / (R_HAT_LIMIT - 1))
+            if shortfall <= 1 or most <= 1.3 * sweeps:  # or the run is not worth its bridge
+                log_evidence, error = bridge(*_bridge_terms(sampler, run, rng))
+                shortfall = max(shortfall, (error / tolerance) ** 2)
+            growth = min(8, 1.3 * shortfall + 0.3, most / sweeps)
+            if shortfall <= 1 or most <= 1.3 * sweeps:
                 break
             sweeps = int(sweeps * growth)
 
@@ -126,9 +117,17 @@ class MCMC:
             Diagnostics(sampler.route, effective, r_hat, problem),
             kept,
             np.full(kept.shape[1], 1 / kept.shape[1]),
-            _Continuation(sampler, state, math.ceil(min(total / effective / 2, 200))),
+            Continuation(sampler, state, math.ceil(min(total / effective / 2, 200))),
             theta.T.reshape(run.chains, -1, size),
         )
+
+
+def _bridge_terms(
+    sampler: Sampler, run: Run, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(sampler, Hamiltonian):
+        return sampler.bridge_terms(run, rng)
+    return reference.bridge_terms(sampler.target, run, rng)
 
 
 def _mixing(run: Run, theta: np.ndarray) -> tuple[float, float]:

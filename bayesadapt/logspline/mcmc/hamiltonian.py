@@ -7,74 +7,94 @@ import numpy as np
 
 from bayesadapt.logspline.mcmc.bridge import Run
 from bayesadapt.logspline.peak import Peak
-from bayesadapt.logspline.region import differences
+from bayesadapt.logspline.region import Region
 from bayesadapt.logspline.target import Target
-from bayesadapt.numerics import banded
+from bayesadapt.numerics import banded, ensembles, streams
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.numerics.compiled import kernel
 
 
 @kernel
 def _departure(
-    nodes: Nodes, masses: np.ndarray, factor: np.ndarray, white: np.ndarray
+    nodes: Nodes, peak: tuple, region: Region, white: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For whitened columns: η - η̂, the potential beyond its quadratic part, and its gradient."""
-    _, order, count = nodes.values.shape
+    """For whitened columns: η, log(posterior / Laplace fit) up to a constant, and the force."""
+    top, masses, factor = peak
+    eta = white.copy()
+    banded.colour(factor, eta)
+    ratio, gradient = ensembles.exp_excess(nodes, masses, eta, 1.0)
+    banded.pull_back_colour(factor, gradient)
+    for j in range(len(eta)):
+        for c in range(eta.shape[1]):
+            eta[j, c] += top[j]
+    room = ensembles.room(region.rows, region.bounds, eta)[0]
+    for c in range(len(ratio)):
+        ratio[c] = np.log(room[c]) - ratio[c]
+    return eta, ratio, gradient
+
+
+@kernel
+def _add_squares(first: np.ndarray, second: np.ndarray, factor: float, total: np.ndarray) -> None:
+    for j in range(len(first)):
+        for c in range(len(total)):
+            total[c] += factor * (first[j, c] ** 2 + second[j, c] ** 2)
+
+
+@kernel
+def _trajectories(
+    nodes: Nodes,
+    peak: tuple,
+    region: Region,
+    white: np.ndarray,
+    leaps: int,
+    key: np.uint64,
+    etas: np.ndarray,
+    ratios: np.ndarray,
+) -> np.ndarray:
+    """Advance ``white`` in place, record each step, and count each chain's moves."""
     size, chains = white.shape
-    offset, gradient = white.copy(), np.zeros((size, chains))
-    banded.colour(factor, offset)
-    potential, x = np.zeros(chains), np.zeros(chains)
-    for k in range(len(nodes.shape)):
-        values = nodes.values[nodes.shape[k]]
-        for g in range(count):
-            for c in range(chains):
-                x[c] = 0.0
-            for i in range(order):
-                value, row = values[i, g], offset[k + i]
+    eta, ratio, gradient = _departure(nodes, peak, region, white)
+    momentum, moves = np.empty((size, chains)), np.zeros(chains)
+    for t in range(ratios.shape[0]):
+        coins = streams.word(key, 2 * t)
+        streams.fill_normal(streams.word(key, 2 * t + 1), momentum)
+        angle = (1.4 + 0.4 * streams.uniform(coins, chains)) / leaps
+        position, force, gain = white.copy(), gradient, np.zeros(chains)
+        _add_squares(position, momentum, 0.5, gain)
+        for leap in range(leaps + 1):
+            kick, turn = angle if 0 < leap < leaps else angle / 2, angle if leap < leaps else 0.0
+            cosine, sine = np.cos(turn), np.sin(turn)
+            for j in range(size):
                 for c in range(chains):
-                    x[c] += value * row[c]
-            mass = masses[k, g]
+                    q, p = position[j, c], momentum[j, c] - kick * force[j, c]
+                    position[j, c], momentum[j, c] = cosine * q + sine * p, cosine * p - sine * q
+            if turn:
+                new_eta, new_ratio, force = _departure(nodes, peak, region, position)
+        _add_squares(position, momentum, -0.5, gain)
+        for c in range(chains):  # a divergent trajectory gives NaN, and is refused
+            if gain[c] + new_ratio[c] - ratio[c] > np.log(streams.uniform(coins, c)):
+                moves[c] += 1
+                ratio[c] = new_ratio[c]
+                for j in range(size):
+                    white[j, c], gradient[j, c] = position[j, c], force[j, c]
+                    eta[j, c] = new_eta[j, c]
+            ratios[t, c] = ratio[c]
+        for j in range(size):
             for c in range(chains):
-                excess = exp(x[c]) - 1 - x[c]
-                potential[c] += mass * (excess - x[c] * x[c] / 2)
-                x[c] = mass * excess
-            for i in range(order):
-                value, row = values[i, g], gradient[k + i]
-                for c in range(chains):
-                    row[c] += value * x[c]
-    for j in range(size - 1, -1, -1):
-        for c in range(chains):
-            gradient[j, c] /= factor[j, 0]
-        for k in range(1, min(factor.shape[1], j + 1)):
-            for c in range(chains):
-                gradient[j - k, c] -= factor[j, k] * gradient[j, c]
-    return offset, potential, gradient
+                etas[j, c, t] = eta[j, c]
+    return moves
 
 
 class Hamiltonian:
     """Immutable settings of the sampler; a state is an array of whitened columns."""
 
     route = "Hamiltonian"
+    least_sweeps = 128
 
-    def __init__(self, target: Target, peak: Peak) -> None:
-        self.target, self.peak = target, peak
+    def __init__(self, target: Target, peak: Peak, leaps: int = 2) -> None:
+        self.target, self.peak, self.leaps = target, peak, leaps
         self.chains = 32 if target.basis.dimension < 500 else 8
-        z = differences(target.region.rows, peak.eta)
-        self._log_scale = target.log_constant + banded.log_gaussian_volume(peak.factor)
-        self._log_scale += (
-            target.exponent(peak.eta[:, None])[0] - target.region.precisions @ z**2 / 2
-        )
-
-    def _evaluate(self, white: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        offset, potential, gradient = _departure(
-            self.target.nodes, self.peak.masses, self.peak.factor, white
-        )
-        return self.peak.eta[:, None] + offset, potential, gradient
-
-    def _log_ratio(self, eta: np.ndarray, potential: np.ndarray) -> np.ndarray:
-        """log(posterior / Laplace fit), up to ``_log_scale``."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.target.region.room(eta)) - potential
+        self._fixed = target.nodes, (peak.eta, peak.masses, peak.factor), target.region
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal((self.target.basis.dimension, self.chains))
@@ -82,40 +102,17 @@ class Hamiltonian:
     def run(
         self, white: np.ndarray, length: int, rng: np.random.Generator
     ) -> tuple[Run, np.ndarray]:
-        """Advance every chain by ``length`` trajectories of about a quarter turn."""
-        eta, potential, gradient = self._evaluate(white)
-        ratio = self._log_ratio(eta, potential)
-        etas, ratios = np.empty((length, *white.shape)), np.empty((length, white.shape[1]))
-        moves = 0
-        with np.errstate(invalid="ignore", over="ignore"):  # a divergent trajectory is rejected
-            for t in range(length):
-                angle = rng.uniform(0.7, 0.9)
-                position, momentum, force = white, rng.standard_normal(white.shape), gradient
-                energy = (position**2 + momentum**2).sum(axis=0) / 2 - ratio
-                for kick in (angle / 2, angle):
-                    momentum = momentum - kick * force
-                    position, momentum = (
-                        np.cos(angle) * position + np.sin(angle) * momentum,
-                        np.cos(angle) * momentum - np.sin(angle) * position,
-                    )
-                    new_eta, potential, force = self._evaluate(position)
-                momentum -= angle / 2 * force
-                new_ratio = self._log_ratio(new_eta, potential)
-                energy -= (position**2 + momentum**2).sum(axis=0) / 2 - new_ratio
-                accept = energy + rng.standard_exponential(len(energy)) > 0
-                white, gradient = (
-                    np.where(accept, position, white),
-                    np.where(accept, force, gradient),
-                )
-                etas[t] = eta = np.where(accept, new_eta, eta)
-                ratios[t] = ratio = np.where(accept, new_ratio, ratio)
-                moves += accept
-        eta = etas.transpose(1, 2, 0).reshape(len(white), -1)
+        """Advance every chain by ``length`` trajectories of about a quarter turn, in leaps."""
+        white, (size, chains) = white.copy(), white.shape
+        etas, ratios = np.empty((size, chains, length)), np.empty((length, chains))
+        moves = _trajectories(*self._fixed, white, self.leaps, streams.new_key(rng), etas, ratios)
+        eta = etas.reshape(size, -1)
         levels = self.target.region.draw_levels(eta, rng)
-        return Run(eta, levels, len(ratio), ratios.T.ravel(), np.min(moves) / length), white
+        return Run(eta, levels, chains, ratios.T.ravel(), moves.min() / length), white
 
     def bridge_terms(self, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """log(posterior / Laplace fit) at the chains' draws and at that fit's own."""
-        eta, potential, _ = self._evaluate(rng.standard_normal(run.eta.shape))
-        at_draws = run.log_ratios.reshape(run.chains, -1)
-        return self._log_scale + at_draws, self._log_scale + self._log_ratio(eta, potential)
+        noise, scale = np.empty(run.eta.shape), self.peak.log_laplace(self.target)
+        streams.fill_normal(streams.new_key(rng), noise)
+        at_reference = _departure(*self._fixed, noise)[1]
+        return scale + run.log_ratios.reshape(run.chains, -1), scale + at_reference

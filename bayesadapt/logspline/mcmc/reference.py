@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from bayesadapt.logspline.mcmc.bridge import Run
 from bayesadapt.logspline.region import differences
 from bayesadapt.logspline.target import Target
 
@@ -50,7 +51,9 @@ class _Conditional:
             quantiles = np.quantile(response - coefficients @ design, ndtr(_SCORES))
             quantiles += 1e-15 * _SCORES
             fits.append(cls(squeezed, means, scales, quadratic, coefficients, _extended(quantiles)))
-        return max(fits, key=lambda fit: fit.log_density(values, middle, reach, features).mean())
+        some = slice(None, None, len(values) // 500 + 1)
+        given = values[some], middle[some], reach, features[:, some]
+        return max(fits, key=lambda fit: fit.log_density(*given).mean())
 
     def _mean(self, features: np.ndarray) -> np.ndarray:
         standard = (features - self.means) / (self.scales + 1e-300)
@@ -153,3 +156,14 @@ class Autoregression:
                 eta[j] = given[0] + region.snap(eta[j] - given[0])
         with np.errstate(over="ignore"):
             return self._log_target(eta, levels) - log_density
+
+
+def bridge_terms(
+    target: Target, run: Run, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first third of each chain fits the reference, and the rest bridge to it."""
+    length = len(run.levels) // run.chains
+    early = np.tile(np.arange(length) < length // 3, run.chains)
+    reference = Autoregression(target, run.eta[:, early], run.levels[early], rng)
+    at_draws = reference.log_ratios(run.eta[:, ~early], run.levels[~early], rng)
+    return at_draws.reshape(run.chains, -1), reference.own_log_ratios(len(at_draws), rng)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesadapt.logspline.mcmc.bridge import Run
-from bayesadapt.logspline.mcmc.reference import Autoregression
 from bayesadapt.logspline.peak import centre
 from bayesadapt.logspline.region import Region, accumulate, differences
 from bayesadapt.logspline.target import Target
@@ -176,7 +175,7 @@ def _whitening_vectors(eta: np.ndarray, order: int) -> list[tuple[int, np.ndarra
 
 @dataclass(frozen=True)
 class Slices:
-    """Immutable settings of the sampler; a state holds one row of (η, level) per chain."""
+    """Immutable settings of the sampler; a state holds one column of (η, level) per chain."""
 
     target: Target
     directions: Directions
@@ -184,12 +183,13 @@ class Slices:
 
     route = "slice"
     chains = 8
+    least_sweeps = 600
 
     @classmethod
     def warmed_up(cls, target: Target, rng: np.random.Generator) -> tuple["Slices", np.ndarray]:
         """Tune the directions and their widths, which then stay fixed."""
         vectors = _integer_vectors(target.region)
-        sampler, state = cls(target, _pack(vectors, 20.0)), _start(target, cls.chains, rng)
+        sampler, state = cls(target, _pack(vectors, 20.0)), _start(target, cls.chains, rng).T
         for stage, length in enumerate((10, 60, 10, 60, 10, 40)):
             travel = np.zeros(len(sampler.directions.start))
             run, state = sampler.run(state, length, rng, travel)
@@ -207,22 +207,14 @@ class Slices:
         rng: np.random.Generator,
         travel: np.ndarray | None = None,
     ) -> tuple[Run, np.ndarray]:
-        target, state = self.target, state.copy()
+        target, state = self.target, state.T.copy()
         travel = np.zeros(len(self.directions.start)) if travel is None else travel
         out = np.empty((len(state), length, state.shape[1]))
         fixed = (target.nodes, target.region, target.statistic, target.n, self.directions)
         for chain in range(len(state)):
             _sweeps(*fixed, state[chain], out[chain], self.thinning, travel, rng)
         columns = np.ascontiguousarray(out.reshape(-1, state.shape[1]).T)
-        return Run(columns[:-1], columns[-1], len(state)), state
-
-    def bridge_terms(self, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The first third of each chain fits the reference, and the rest bridge to it."""
-        length = len(run.levels) // run.chains
-        early = np.tile(np.arange(length) < length // 3, run.chains)
-        reference = Autoregression(self.target, run.eta[:, early], run.levels[early], rng)
-        at_draws = reference.log_ratios(run.eta[:, ~early], run.levels[~early], rng)
-        return at_draws.reshape(run.chains, -1), reference.own_log_ratios(len(at_draws), rng)
+        return Run(columns[:-1], columns[-1], len(state)), state.T
 
 
 def _start(target: Target, chains: int, rng: np.random.Generator) -> np.ndarray:

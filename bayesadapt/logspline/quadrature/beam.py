@@ -37,8 +37,8 @@ class Beam:
         region = guide.target.region
         # Bounded differences have no level, but the lattice of η has a phase.
         self._levels, self._phases = levels * region.is_box, levels
-        self._whitened = np.array([guide.whitened_mean(level) for level in self._levels]).T
-        group, scores = np.arange(len(levels)), np.array([guide.log_mass(s) for s in self._levels])
+        self._whitened = guide.whitened_mean(self._levels).T
+        group, scores = np.arange(len(levels)), guide.log_mass(self._levels)
         recent = np.zeros((guide.factor.shape[1], len(levels)))
         for j in range(len(guide.factor)):
             parents, recent, scores = self._children(j, group, recent, scores, width / 2)

@@ -1,139 +1,191 @@
 """Mode-centred quadrature: importance sampling around the Laplace fit, in antithetic pairs."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesadapt.logspline.peak import Peak, free_peak
-from bayesadapt.logspline.region import differences
+from bayesadapt.logspline.peak import free_peak
 from bayesadapt.logspline.target import Solution, Target
-from bayesadapt.numerics import banded, bsplines, montecarlo
-from bayesadapt.numerics.compiled import kernel
+from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo, streams
+from bayesadapt.numerics.bsplines import Nodes
+from bayesadapt.numerics.compiled import dot, exp, kernel
 from bayesadapt.protocols import Diagnostics
 
 _LEAST_SHARE = 0.6
 _WIDEST = 0.25
 """Beyond this variance of the log density, its exponential left tail escapes the Gaussian."""
 _MAX_PAIRS_TIMES_J = 2e7
+_WARM_UP = 16
 
 
-class LaplaceProposal:
-    """The Gaussian with the curvature of the peak, moved to about the posterior mean."""
+class _Proposal(NamedTuple):
+    """The Gaussian with the curvature of the peak, moved by ``shift`` to about the mean."""
 
-    def __init__(self, target: Target, peak: Peak) -> None:
-        self.target, self.peak = target, peak
-        variances = bsplines.variance_at_nodes(target.nodes, banded.inverse_band(peak.factor))
-        self.widest = variances.max()
-        self._pull = bsplines.gather(target.nodes, -peak.masses * variances / 2)
-        self._shift = banded.solve(peak.factor, self._pull)
-        z = differences(target.region.rows, peak.eta)
-        self.log_scale = (
-            target.log_constant
-            + target.exponent(peak.eta[:, None])[0]
-            - target.region.precisions @ z**2 / 2
-            + banded.log_gaussian_volume(peak.factor)
-            + self._pull @ self._shift / 2
-        )
-        self.batch = max(64, 2 ** int(np.log2(2**15 / len(z))))
-        self.thinning = 1
-
-    def weigh(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turn columns of white noise into η, in place; the log weights ignore the bounds."""
-        banded.colour(self.peak.factor, noise)
-        noise += self._shift[:, None]
-        log_weights = -bsplines.exp_remainders(self.target.nodes, self.peak.masses, noise)
-        log_weights -= self._pull @ noise
-        noise += self.peak.eta[:, None]
-        return noise, log_weights
-
-    def _log_room(self, eta: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.target.region.room(eta))
-
-    def pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        noise = rng.standard_normal((len(self._shift), count))
-        eta, log_weights = self.weigh(np.hstack([noise, -noise]))
-        return eta, log_weights + self._log_room(eta)
-
-    def coefficients(self, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.target.region.coefficients(eta, self.target.region.draw_levels(eta, rng))
-
-    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws by independence Metropolis-Hastings, which corrects the Gaussian exactly."""
-        region, warm_up = self.target.region, 16
-        fast = np.random.Generator(np.random.SFC64(rng.integers(2**63)))  # normals cost the most
-        out, held = np.empty((warm_up + size, len(self._shift))), np.zeros(len(self._shift) + 1)
-        held[-1], rows = -np.inf, self.batch // self.thinning
-        for start in range(0, len(out), rows):
-            part = out[start : start + rows]
-            noise = fast.standard_normal((out.shape[1], len(part) * self.thinning))
-            eta, log_weights = self.weigh(noise)
-            if not region.is_box:  # a box's room comes free with the level
-                log_weights += self._log_room(eta)
-            _advance(eta, log_weights, held, region.bounds[0] * region.is_box, part, fast)
-        return out[warm_up:].T
+    peak: np.ndarray
+    masses: np.ndarray
+    factor: np.ndarray
+    shift: np.ndarray
+    pull: np.ndarray
+    """The precision times the shift."""
+    mild: np.ndarray
+    rows: np.ndarray
+    bounds: np.ndarray
 
 
 @kernel
-def _advance(
-    eta: np.ndarray,
-    log_weights: np.ndarray,
-    held: np.ndarray,
-    box: float,
-    out: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Fill rows of θ from columns of proposals; ``held`` is the chain's η and its log weight."""
-    size, thinning = len(eta), len(log_weights) // len(out)
-    top, bottom = np.full(len(log_weights), -np.inf), np.full(len(log_weights), np.inf)
+def _expand(nodes: Nodes, masses: np.ndarray, factor: np.ndarray) -> tuple:
+    """The log density's largest variance, and the proposal's shift, pull and mild intervals."""
+    terms, widest = bsplines.variance_at_nodes(nodes, banded.inverse_band(factor)), 0.0
+    mild = np.empty(len(masses), np.bool_)
+    for k in range(len(masses)):
+        here = 0.0
+        for g in range(masses.shape[1]):
+            here, terms[k, g] = max(here, terms[k, g]), -masses[k, g] * terms[k, g] / 2
+        widest, mild[k] = max(widest, here), here < ensembles.MILD**2
+    pull = bsplines.gather(nodes, terms)
+    return widest, banded.solve(factor, pull), pull, mild
+
+
+@kernel
+def _weigh(
+    nodes: Nodes, proposal: _Proposal, noise: np.ndarray, key: np.uint64
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn columns of white noise into η, in place; give each a weight and a level."""
+    peak, masses, factor, shift, pull, mild, rows, bounds = proposal
+    size, count = noise.shape
+    banded.colour(factor, noise)
     for j in range(size):
-        for i in range(len(top)):
-            top[i] = eta[j, i] if eta[j, i] > top[i] else top[i]
-        for i in range(len(top)):
-            bottom[i] = eta[j, i] if eta[j, i] < bottom[i] else bottom[i]
-    high, low = held[:-1].max(), held[:-1].min()
-    for row in range(len(out)):
-        for i in range(row * thinning, (row + 1) * thinning):
-            if box:
-                log_weights[i] += np.log(max(2 * box - top[i] + bottom[i], 0.0))
-            if log_weights[i] > held[-1] - rng.standard_exponential():
-                for j in range(size):
-                    held[j] = eta[j, i]
-                held[-1], high, low = log_weights[i], top[i], bottom[i]
-        level = high - box + (2 * box - high + low) * rng.random() if box else held[0]
+        moved = shift[j]
+        for d in range(count):
+            noise[j, d] += moved
+    weights = ensembles.exp_remainders(nodes, masses, noise, mild)
+    for j in range(size):
+        slope, top = pull[j], peak[j]
+        for d in range(count):
+            weights[d] += slope * noise[j, d]
+            noise[j, d] += top
+    room, levels = ensembles.room(rows, bounds, noise)
+    for d in range(count):
+        weights[d] = room[d] * exp(-weights[d])
+    for d in range(count if rows.shape[1] == 1 else 0):
+        levels[d] += room[d] * streams.uniform(key, d)
+    return weights, levels
+
+
+@kernel
+def _batch(size: int) -> int:
+    """Columns to handle together: long enough to vectorise, and small enough for the cache."""
+    return 256 if size <= 128 else 128 if size <= 512 else 32
+
+
+@kernel
+def _pairs(
+    nodes: Nodes, proposal: _Proposal, key: np.uint64, count: int, theta: np.ndarray
+) -> np.ndarray:
+    """The weights of antithetic pairs, side by side. ``theta`` takes the first columns."""
+    size, weights = len(theta), np.empty(2 * count)
+    for start in range(0, 2 * count, _batch(size)):
+        half = min(_batch(size), 2 * count - start) // 2
+        noise, eta = np.empty((size, half)), np.empty((size, 2 * half))
+        streams.fill_normal(streams.word(key, start), noise)
         for j in range(size):
-            out[row, j] = held[j] - level
+            for d in range(half):
+                eta[j, 2 * d], eta[j, 2 * d + 1] = noise[j, d], -noise[j, d]
+        found, levels = _weigh(nodes, proposal, eta, streams.word(key, start + 1))
+        for d in range(2 * half):
+            weights[start + d] = found[d]
+        for j in range(size):
+            kept = theta[j, start : start + 2 * half]
+            for d in range(len(kept)):
+                kept[d] = eta[j, d] - levels[d]
+    return weights
+
+
+@kernel
+def _chain(
+    nodes: Nodes, proposal: _Proposal, key: np.uint64, thinning: int, theta: np.ndarray
+) -> None:
+    """Fill columns of θ by independence Metropolis-Hastings, which corrects the Gaussian."""
+    size, total = theta.shape
+    width = max(min(_batch(size) // thinning, total), 1)
+    eta, held, held_weight = np.empty((size, width * thinning)), np.zeros(size), 0.0
+    sources, moves = np.empty(width, np.int64), np.empty(width, np.int64)
+    for start in range(0, total, width):
+        streams.fill_normal(streams.word(key, 3 * start), eta)
+        weights, levels = _weigh(nodes, proposal, eta, streams.word(key, 3 * start + 1))
+        coins, source, moved = streams.word(key, 3 * start + 2), -1, 0
+        columns = min(width, total - start)
+        for d in range(columns):
+            for i in range(d * thinning, (d + 1) * thinning):
+                if weights[i] > held_weight * streams.uniform(coins, i):
+                    source, held_weight = i, weights[i]
+            sources[d], moves[moved] = source, d
+            moved += source != d
+        for j in range(size):
+            row, out = eta[j], theta[j, start : start + columns]
+            for d in range(columns):  # most columns are their own proposal; then mend the rest
+                out[d] = row[d] - levels[d]
+            for d in moves[:moved]:
+                out[d] = held[j] if sources[d] < 0 else row[sources[d]] - levels[sources[d]]
+            held[j] = out[-1]
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    nodes: Nodes
+    proposal: _Proposal
+    thinning: int
+
+    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        theta = np.empty((len(self.proposal.peak), _WARM_UP + size))
+        _chain(self.nodes, self.proposal, streams.new_key(rng), self.thinning, theta)
+        return theta[:, _WARM_UP:]
+
+
+def _pair_moments(weights: np.ndarray) -> tuple[float, float]:
+    """The pairs' mean weight, and their variance over its square."""
+    pairs = weights[::2] + weights[1::2]
+    mean = pairs.sum() / len(pairs)
+    pairs -= mean
+    return mean / 2, dot(pairs, pairs) / (len(pairs) - 1) / mean**2
 
 
 def solve(
     target: Target, tolerance: float, draws: int, rng: np.random.Generator
 ) -> Solution | None:
     """None where the posterior is too far from Gaussian for the weights to be trusted."""
-    peak = None if target.region.spacing else free_peak(target)
+    nodes, region = target.nodes, target.region
+    peak = None if region.spacing else free_peak(target)
     if peak is None:
         return None
-    proposal = LaplaceProposal(target, peak)
-    if proposal.widest > _WIDEST:
+    widest, shift, pull, mild = _expand(nodes, peak.masses, peak.factor)
+    if widest > _WIDEST:
         return None
-    eta, log_weights = proposal.pairs(max(draws // 2, 32), rng)
-    weights, log_total = montecarlo.normalise(log_weights)
+    proposal = _Proposal(
+        peak.eta, peak.masses, peak.factor, shift, pull, mild, region.rows, region.bounds
+    )
+    count = max(draws // 2, 32)
+    theta = np.empty((len(shift), 2 * count))
+    every = weights = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
+    if not (total := weights.sum()) > 0:
+        return None
+    weights = weights / total
     effective = montecarlo.effective_size(weights)
     if not effective >= _LEAST_SHARE * len(weights):
         return None
-    proposal.thinning = 1 if effective > 0.85 * len(weights) else 3
-
-    means = len(weights) * weights.reshape(2, -1).mean(axis=0)
-    wanted = min(1.1 * means.var() / tolerance**2, _MAX_PAIRS_TIMES_J / len(eta))
-    log_mean = log_total - np.log(len(weights))
-    more = [
-        np.exp(proposal.pairs(proposal.batch // 2, rng)[1] - log_mean).reshape(2, -1).mean(axis=0)
-        for _ in range(len(means), int(wanted), proposal.batch // 2)
-    ]
-    means = np.concatenate([means, *more])
-    inside = weights > 0
+    mean, variance = _pair_moments(every)
+    wanted = int(min(1.1 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / len(shift)))
+    if wanted > count:
+        more = _pairs(nodes, proposal, streams.new_key(rng), wanted - count, theta[:, :0].copy())
+        (mean, variance), count = _pair_moments(np.append(every, more)), wanted
+    if not (inside := weights > 0).all():
+        theta, weights = theta.compress(inside, axis=1), weights[inside]
     return Solution(
-        log_evidence=proposal.log_scale + log_mean + np.log(means.mean()),
-        log_evidence_se=means.std(ddof=1) / means.mean() / np.sqrt(len(means)),
+        log_evidence=peak.log_laplace(target) + pull @ shift / 2 + np.log(mean),
+        log_evidence_se=np.sqrt(variance / count),
         diagnostics=Diagnostics("mode-centred", effective),
-        theta=proposal.coefficients(eta.compress(inside, axis=1), rng),
-        weights=weights[inside],
-        sampler=proposal,
+        theta=theta,
+        weights=weights,
+        sampler=_Sampler(nodes, proposal, 1 if effective > 0.85 * len(every) else 3),
     )

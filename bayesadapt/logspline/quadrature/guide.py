@@ -9,9 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesadapt.logspline.peak import centre
-from bayesadapt.logspline.region import differences, pull_back
+from bayesadapt.logspline.region import differences
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics import banded, bsplines, truncated
 from bayesadapt.numerics.compiled import exp, kernel
@@ -180,8 +181,8 @@ class Guide:
             np.array(peak.push),
         )
         self._gradient = target.statistic - bsplines.gather(target.nodes, peak.masses)
-        self._gradient -= pull_back(region.rows, region.precisions * z)
-        self._log_peak = target.exponent(peak.eta[:, None])[0] - region.precisions @ z**2 / 2
+        self._gradient -= banded.pull_back(region.rows, region.precisions * z)
+        self._log_peak = peak.log_height(target)
         self._level = 0.0
         self._propagate()
         if not np.isfinite(self._y).all():
@@ -202,7 +203,9 @@ class Guide:
         penalties = sites.precisions + target.region.precisions
         self.factor = banded.factorise(target.precision(sites.node_precisions, penalties))
         linear = self._gradient + bsplines.gather(target.nodes, sites.node_slopes)
-        self._whitened = banded.solve_upper(self.factor, linear + pull_back(rows, sites.slopes))
+        self._whitened = banded.solve_upper(
+            self.factor, linear + banded.pull_back(rows, sites.slopes)
+        )
         self._whitened_drift = banded.solve_upper(self.factor, sites.precisions)
         self._mean = banded.solve_lower(self.factor, self.whitened_mean(self._level))
         self._covariance = banded.inverse_band(self.factor)
@@ -223,16 +226,16 @@ class Guide:
             if not (change.max() > 2e-3 or change.sum() > 2e-2):
                 break
 
-    def whitened_mean(self, level: float) -> np.ndarray:
-        """L · mean, at a level."""
-        return self._whitened + level * self._whitened_drift
+    def whitened_mean(self, levels: ArrayLike) -> np.ndarray:
+        """L · mean: a row for each level."""
+        return self._whitened + np.multiply.outer(levels, self._whitened_drift)
 
-    def log_mass(self, level: float) -> float:
-        """The evidence at a level if the sites were exact."""
-        whitened, sites = self.whitened_mean(level), self.sites
-        constant = -level * (sites.slopes.sum() + level * sites.precisions.sum() / 2)
-        volume = banded.log_gaussian_volume(self.factor) + whitened @ whitened / 2
-        return self.target.log_constant + self._log_peak + constant + volume
+    def log_mass(self, levels: np.ndarray) -> np.ndarray:
+        """The evidence at each level if the sites were exact."""
+        whitened, sites = self.whitened_mean(levels), self.sites
+        constant = -levels * (sites.slopes.sum() + levels * sites.precisions.sum() / 2)
+        volume = banded.log_gaussian_volume(self.factor) + (whitened**2).sum(axis=1) / 2
+        return self._log_peak + constant + volume
 
     def _profile(self) -> tuple[np.ndarray, np.ndarray]:
         """Cells of levels and their probabilities: the guide's law of the level, widened."""

@@ -5,20 +5,25 @@ evidence there, so their spread gives the standard error.
 """
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesadapt.logspline.mcmc.bouncing import Bouncing
+from bayesadapt.logspline.mcmc.continuation import Continuation
 from bayesadapt.logspline.quadrature.guide import Guide, Sites
 from bayesadapt.logspline.target import Solution, Target, imprecision
 from bayesadapt.numerics import montecarlo, truncated
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.numerics.compiled import exp, inlined, kernel
 from bayesadapt.protocols import Diagnostics, UnreliableError
 
+_DRAWS_PER_ISLAND = 8
+_CHAINS_FROM = 2000
 _REMEDY = "Raise the engine's effort, try MCMC(), or use a model that suits the data better."
 
 
-@kernel
+@inlined
 def _draw_difference(
     precision: float,
     slope: float,
@@ -167,32 +172,64 @@ def _filter(
     return log_total + log_mean
 
 
+@kernel
+def _filters(
+    nodes: Nodes,
+    sites: Sites,
+    rows: np.ndarray,
+    factor: np.ndarray,
+    widen: float,
+    whitened: np.ndarray,
+    levels: np.ndarray,
+    particles: int,
+    paths: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    ratios = np.empty(len(levels))
+    for i, level in enumerate(levels):
+        ratios[i] = _filter(
+            nodes, sites, rows, factor, widen, whitened[i], level, particles, paths[i], rng
+        )
+    return ratios
+
+
+@dataclass(frozen=True)
 class Islands:
     """Runs independent filters of one size."""
 
-    def __init__(self, guide: Guide, particles: int) -> None:
-        self.guide, self.particles = guide, particles
+    guide: Guide
+    particles: int
+    efficiency: float = 1.0
+    """The islands' effective share, once their weights are counted."""
 
     def run(self, count: int, keep: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each island's log evidence, and ``keep`` columns of θ from each."""
         guide, target = self.guide, self.guide.target
         levels, log_densities = guide.draw_levels(count, rng)
-        paths, log_evidences = np.empty((count, target.basis.dimension, keep)), -log_densities
-        widen = 0.3 + 0.6 / (1 + target.n)
+        paths, widen = np.empty((count, target.basis.dimension, keep)), 0.3 + 0.6 / (1 + target.n)
         fixed = (target.nodes, guide.sites, target.region.rows, guide.factor, widen)
-        for i, level in enumerate(levels):
-            whitened = guide.whitened_mean(level)
-            log_ratio = _filter(*fixed, whitened, level, self.particles, paths[i], rng)
-            log_evidences[i] += guide.log_mass(level) + log_ratio
-        eta = guide.peak.eta[:, None] + np.hstack(list(paths))
+        ratios = _filters(*fixed, guide.whitened_mean(levels), levels, self.particles, paths, rng)
+        log_evidences = guide.log_mass(levels) + ratios - log_densities
+        eta = guide.peak.eta[:, None] + paths.transpose(1, 0, 2).reshape(len(guide.factor), -1)
         theta = target.region.coefficients(eta, guide.peak.level + levels.repeat(keep))
         return log_evidences, theta
 
     def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws, on average four from each island, so that few share an ancestor."""
-        log_evidences, theta = self.run(2 * max(size // 8, 32), 16, rng)
+        """For many draws in a continuous box, islands start Markov chains, which cost less."""
+        target = self.guide.target
+        suited = size >= _CHAINS_FROM and target.region.is_box and not target.region.spacing
+        if suited and (ready := Bouncing.warmed_up(target, rng)):
+            starts = self._draw(8 * Bouncing.chains, rng)[:, ::8].copy()
+            return Continuation(ready[0], starts, 2)(size, rng)
+        return self._draw(size, rng)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """A few draws from each island. They stay side by side, so that their kinship shows."""
+        count = max(int(size / _DRAWS_PER_ISLAND / self.efficiency), 64)
+        log_evidences, theta = self.run(count, 16, rng)
         weights = montecarlo.normalise(log_evidences)[0].repeat(16)
-        return theta[:, montecarlo.resample(weights, size, rng)]
+        chosen = montecarlo.resample(weights, size, rng)
+        return theta[:, chosen[np.argsort(rng.permutation(count)[chosen // 16], kind="stable")]]
 
 
 def solve(
@@ -226,4 +263,5 @@ def solve(
         count, particles = 2 * int(count * more_islands / 2), int(particles * growth / more_islands)
     diagnostics = Diagnostics("particle filter", effective, problem=imprecision(error, _REMEDY))
     log_evidence = log_total - np.log(count)
+    islands = replace(islands, efficiency=max(effective / count, 0.25))
     return Solution(log_evidence, error, diagnostics, theta, weights.repeat(keep) / keep, islands)

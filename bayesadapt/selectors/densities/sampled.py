@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesadapt.logspline.mcmc.engine import MCMC
-from bayesadapt.logspline.model import solve
 from bayesadapt.logspline.posterior import SplineDraws, SplinePosterior
 from bayesadapt.logspline.quadrature.engine import Quadrature
+from bayesadapt.logspline.solver import solve
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.montecarlo import effective_size, normalise
 from bayesadapt.protocols import UnreliableError, even_if_doubtful

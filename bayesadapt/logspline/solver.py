@@ -1,0 +1,53 @@
+"""Run an engine on a Gauss rule that is fine enough, and refuse what cannot be trusted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesadapt.logspline.peak import free_peak
+from bayesadapt.logspline.posterior import SplinePosterior
+from bayesadapt.logspline.quadrature.engine import Quadrature
+from bayesadapt.logspline.target import PLENTY, Engine, Target, imprecision
+from bayesadapt.numerics import banded, streams
+from bayesadapt.protocols import UnreliableError
+
+_RULE_AIM = 0.005
+_PROBES = (np.arange(12) + 0.5) / 12
+
+
+def _anticipating(target: Target, tolerance: float) -> Target:
+    """The target, with Gauss nodes for splines about as steep as the posterior's will be."""
+    peak = free_peak(target) if target.statistic.min() > PLENTY else None
+    if peak is None:
+        return target
+    probes = np.empty((len(peak.eta), 4))
+    streams.fill_normal(np.uint64(0), probes)
+    banded.colour(peak.factor, probes)
+    return replace(target, near=peak.eta).resolving(peak.eta[:, None] + probes, tolerance / 2)
+
+
+def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> SplinePosterior:
+    """Run an engine, again with more Gauss nodes if its draws prove too steep for them."""
+    engine = engine or Quadrature()
+    aim = getattr(engine, "tolerance", None) or _RULE_AIM
+    target = _anticipating(target, aim / 5)
+    while True:
+        solution = engine.solve(target, rng)
+        probes = solution.theta.take(solution.weights.cumsum().searchsorted(_PROBES), axis=1)
+        rule_error = target.rule_error(probes)
+        # A second run is worth it only for an error that matters, or that spoils an exact route.
+        exact = solution.log_evidence_se <= 2e-5 and solution.diagnostics.route == "exact chain"
+        allowed = 1e-5 if exact else max(solution.log_evidence_se, aim) / 5
+        finer = target if rule_error <= allowed else target.resolving(probes, allowed / 4)
+        if finer is target:
+            break
+        target = finer
+    error = float(np.hypot(solution.log_evidence_se, rule_error + target.rounding_error))
+    problem = solution.diagnostics.problem or imprecision(error, "Lower the prior's bound.")
+    diagnostics = replace(solution.diagnostics, problem=problem)
+    posterior = SplinePosterior(
+        target, replace(solution, log_evidence_se=error, diagnostics=diagnostics)
+    )
+    if problem:
+        raise UnreliableError(problem, posterior)
+    return posterior
