@@ -28,7 +28,10 @@ THEORY: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2, 
 
 _STYLE: Any = {
     "font.size": 9,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,
     "legend.fontsize": 8,
     "legend.frameon": False,
     "legend.handlelength": 2.8,

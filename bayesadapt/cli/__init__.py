@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -30,5 +32,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="bayesadapt")
 def main() -> None:
     """Simulation studies of Bayesian adaptation. Start with: bayesadapt run quickstart"""
+    # The libraries load half a million lasting objects, which the collector would walk in vain.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # names such as β must not fail on any terminal
         sys.stdout.reconfigure(errors="replace")

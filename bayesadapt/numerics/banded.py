@@ -29,22 +29,24 @@ def factorise(band: np.ndarray) -> np.ndarray:
 @kernel
 def solve_upper(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     """L⁻ᵀ right."""
-    result = right.copy()
-    for j in range(len(result) - 1, -1, -1):
-        result[j] /= factor[j, 0]
-        for k in range(1, min(factor.shape[1], j + 1)):
-            result[j - k] -= factor[j, k] * result[j]
+    result, size = np.empty(len(right)), len(right)
+    for j in range(size - 1, -1, -1):
+        total = right[j]
+        for k in range(min(factor.shape[1], size - j) - 1, 0, -1):  # the newest entry comes last
+            total -= factor[np.uint64(j + k), np.uint64(k)] * result[np.uint64(j + k)]
+        result[j] = total * (1 / factor[j, 0])
     return result
 
 
 @kernel
 def solve_lower(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     """L⁻¹ right."""
-    result = right.copy()
-    for j in range(len(result)):
-        for k in range(1, min(factor.shape[1], j + 1)):
-            result[j] -= factor[j, k] * result[j - k]
-        result[j] /= factor[j, 0]
+    result = np.empty(len(right))
+    for j in range(len(right)):
+        total = right[j]
+        for k in range(min(factor.shape[1] - 1, j), 0, -1):
+            total -= factor[j, np.uint64(k)] * result[np.uint64(j - k)]
+        result[j] = total * (1 / factor[j, 0])
     return result
 
 
@@ -87,18 +89,22 @@ def inverse_band(factor: np.ndarray) -> np.ndarray:
     size, width = factor.shape
     inverse = np.zeros((size, width))
     for j in range(size):
-        reach = min(width, j + 1)
+        reach, scale = min(width, j + 1), 1 / factor[j, 0]
         for k in range(reach - 1, -1, -1):
-            total = 1 / factor[j, 0] if k == 0 else 0.0
+            total = scale if k == 0 else 0.0
             for i in range(1, reach):
-                total -= factor[j, i] * inverse[j - min(i, k), abs(i - k)]
-            inverse[j, k] = total / factor[j, 0]
+                total -= factor[j, i] * inverse[np.uint64(j - min(i, k)), np.uint64(abs(i - k))]
+            inverse[j, k] = total * scale
     return inverse
 
 
+@kernel
 def log_gaussian_volume(factor: np.ndarray) -> float:
     """log ∫ exp(-xᵀPx/2) dx."""
-    return float(len(factor) * np.log(2 * np.pi) / 2 - np.log(factor[:, 0]).sum())
+    total = len(factor) * np.log(2 * np.pi) / 2
+    for j in range(len(factor)):
+        total -= np.log(factor[j, 0])
+    return total
 
 
 @kernel
@@ -124,8 +130,19 @@ def pull_back(rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 @kernel
 def add_penalty(rows: np.ndarray, precisions: np.ndarray, band: np.ndarray) -> None:
     """Add Aᵀ diag(precisions) A to a banded matrix."""
-    for j in range(len(rows)):
-        reach = min(rows.shape[1], j + 1)
-        for k in range(reach):
-            for i in range(k, reach):
-                band[j - k, i - k] += precisions[j] * rows[j, k] * rows[j, i]
+    for i in range(rows.shape[1]):
+        for k in range(i + 1):
+            for j in range(np.uint64(i), np.uint64(len(rows))):
+                band[j - np.uint64(k), i - k] += precisions[j] * rows[j, k] * rows[j, i]
+
+
+@kernel
+def product_variances(rows: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The variances of Ax, from the band of x's covariance."""
+    variances = np.zeros(len(rows))
+    for i in range(rows.shape[1]):
+        for k in range(i + 1):
+            for j in range(np.uint64(i), np.uint64(len(rows))):
+                term = rows[j, k] * rows[j, i] * covariance[j - np.uint64(k), i - k]
+                variances[j] += term if i == k else 2 * term
+    return variances

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayesadapt.numerics import banded, legendre
-from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.numerics.compiled import exp, inlined, kernel
 
 
 class Nodes(NamedTuple):
@@ -20,6 +20,12 @@ class Nodes(NamedTuple):
     """(shapes, order, nodes): the B-splines that are not zero on an interval."""
     weights: np.ndarray
     """(nodes,): summed over all intervals they give one."""
+    starts: np.ndarray
+    """(shapes + 1,): the first interval of each shape, and the end of the last."""
+
+    @classmethod
+    def of(cls, shape: np.ndarray, values: np.ndarray, weights: np.ndarray) -> "Nodes":
+        return cls(shape, values, weights, np.searchsorted(shape, np.arange(len(values) + 1)))
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,9 @@ class Basis:
     def nodes(self, count: int) -> Nodes:
         """Tabulate the basis at ``count`` Gauss nodes per interval."""
         order = self.order
-        small = Basis(min(self.intervals, 2 * order - 1), order, self.clamped)
+        small = Basis(
+            min(self.intervals, 2 * order - 1 if self.clamped else 1), order, self.clamped
+        )
         x = legendre.composite(small.edges, count)[0].reshape(small.intervals, 1, count)
         knots = sliding_window_view(small.knots, 2 * order)[:, :, None]
         values = np.ones_like(x)
@@ -60,8 +68,10 @@ class Basis:
             gap = np.zeros_like(x)
             values = np.hstack([values - rising, gap]) + np.hstack([gap, rising])
         k = np.arange(self.intervals)
-        shape = np.maximum(np.minimum(k, order - 1), k - self.intervals + small.intervals)
-        return Nodes(shape, values, legendre.gauss(count)[1] / self.intervals)
+        shape = np.maximum(
+            np.minimum(k, small.intervals // 2), k - self.intervals + small.intervals
+        )
+        return Nodes.of(shape, values, legendre.gauss(count)[1] / self.intervals)
 
     @cached_property
     def _pieces(self) -> np.ndarray:
@@ -93,16 +103,30 @@ class Basis:
         return legendre.evaluate_pieces(self.pieces(coefficients), x)
 
 
+@inlined
+def _run(nodes: Nodes, shape: int) -> range:
+    """The intervals that have one shape. Loops are innermost over these, and unsigned for speed."""
+    first, stop = nodes.starts[shape], nodes.starts[shape + 1]
+    return range(np.uint64(first), np.uint64(stop))
+
+
 @kernel
 def at_nodes(nodes: Nodes, coefficients: np.ndarray) -> np.ndarray:
     """One spline at every node, shape (intervals, nodes)."""
-    _, order, count = nodes.values.shape
-    result = np.zeros((len(nodes.shape), count))
-    for k in range(len(nodes.shape)):
-        values = nodes.values[nodes.shape[k]]
-        for i in range(order):
-            for g in range(count):
-                result[k, g] += values[i, g] * coefficients[k + i]
+    result = np.zeros((len(nodes.weights), len(nodes.shape)))
+    for shape, i, g in np.ndindex(nodes.values.shape):
+        value, later = nodes.values[shape, i, g], coefficients[i:]
+        for k in _run(nodes, shape):
+            result[g, k] += value * later[k]
+    return _transposed(result)
+
+
+@kernel
+def _transposed(array: np.ndarray) -> np.ndarray:
+    result = np.empty(array.shape[::-1])
+    for j in range(array.shape[1]):
+        for i in range(array.shape[0]):
+            result[j, i] = array[i, j]
     return result
 
 
@@ -122,15 +146,11 @@ def exp_masses(nodes: Nodes, coefficients: np.ndarray, scale: float) -> np.ndarr
 @kernel
 def gather(nodes: Nodes, masses: np.ndarray) -> np.ndarray:
     """Σ mass · B over the nodes: the transpose of :func:`at_nodes`."""
-    _, order, count = nodes.values.shape
-    result = np.zeros(len(nodes.shape) + order - 1)
-    for k in range(len(nodes.shape)):
-        values = nodes.values[nodes.shape[k]]
-        for i in range(order):
-            total = 0.0
-            for g in range(count):
-                total += values[i, g] * masses[k, g]
-            result[k + i] += total
+    result, by_node = np.zeros(len(masses) + nodes.values.shape[1] - 1), _transposed(masses)
+    for shape, i, g in np.ndindex(nodes.values.shape):
+        value, later = nodes.values[shape, i, g], result[i:]
+        for k in _run(nodes, shape):
+            later[k] += value * by_node[g, k]
     return result
 
 
@@ -139,30 +159,26 @@ def precision(
     nodes: Nodes, masses: np.ndarray, rows: np.ndarray, penalties: np.ndarray
 ) -> np.ndarray:
     """The band of Σ mass · BBᵀ + Aᵀ diag(penalties) A, for the band ``rows`` of A."""
-    _, order, count = nodes.values.shape
-    band = np.zeros((len(rows), max(order, rows.shape[1])))
+    values, by_node = nodes.values, _transposed(masses)
+    diagonals = np.zeros((max(values.shape[1], rows.shape[1]), len(rows)))
+    for shape, i, g in np.ndindex(values.shape):
+        for j in range(i + 1):
+            value, later = values[shape, i, g] * values[shape, j, g], diagonals[i - j, i:]
+            for k in _run(nodes, shape):
+                later[k] += value * by_node[g, k]
+    band = _transposed(diagonals)
     banded.add_penalty(rows, penalties, band)
-    for k in range(len(nodes.shape)):
-        values = nodes.values[nodes.shape[k]]
-        for i in range(order):
-            for j in range(i + 1):
-                total = 0.0
-                for g in range(count):
-                    total += values[i, g] * values[j, g] * masses[k, g]
-                band[k + i, i - j] += total
     return band
 
 
 @kernel
 def variance_at_nodes(nodes: Nodes, covariance: np.ndarray) -> np.ndarray:
     """A random spline's variance at every node, from the band of its coefficients' covariance."""
-    _, order, count = nodes.values.shape
-    result = np.zeros((len(nodes.shape), count))
-    for k in range(len(nodes.shape)):
-        values = nodes.values[nodes.shape[k]]
-        for i in range(order):
-            for j in range(i + 1):
-                entry = covariance[k + i, i - j] * (1 if i == j else 2)
-                for g in range(count):
-                    result[k, g] += entry * values[i, g] * values[j, g]
-    return result
+    values, diagonals = nodes.values, _transposed(covariance)
+    result = np.zeros((len(nodes.weights), len(nodes.shape)))
+    for shape, i, g in np.ndindex(values.shape):
+        for j in range(i + 1):
+            value, later = values[shape, i, g] * values[shape, j, g], diagonals[i - j, i:]
+            for k in _run(nodes, shape):
+                result[g, k] += (value if i == j else 2 * value) * later[k]
+    return _transposed(result)

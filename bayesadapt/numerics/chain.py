@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.numerics.compiled import exp, inlined, kernel
 from bayesadapt.numerics.montecarlo import normalise
 
 _NEGLIGIBLE = 25.0
@@ -56,7 +56,7 @@ class _Places(NamedTuple):
         return cls(np.arange(steps + 2) * nodes, np.tile(every, steps + 1))
 
 
-@kernel
+@inlined
 def _edges(first: np.ndarray, source: np.ndarray, node: int, low: int, high: int) -> tuple:
     """A range of edges into a node that holds all those from the nodes low to high."""
     begin, end = first[node], first[node + 1]
@@ -151,7 +151,7 @@ def _backward(
             dense[nodes[i]] = -np.inf
 
 
-@kernel
+@inlined
 def _chord_peak(n: float, log_t: float, width: float, left: float, right: float) -> float:
     """The maximum of n log t + the chord in t, up to log t + width."""
     if left == -np.inf or right == -np.inf:

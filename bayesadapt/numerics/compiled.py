@@ -22,7 +22,13 @@ def _compile(function: F, fastmath: set[str], **more: bool) -> F:
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE / _STAMP.hexdigest()[:16])
     try:
-        options = {"fastmath": fastmath, "error_model": "numpy", "nogil": True, **more}
+        options = {
+            "fastmath": fastmath,
+            "error_model": "numpy",
+            "nogil": True,
+            "no_cfunc_wrapper": True,
+            **more,
+        }
         return numba.njit(cache=True, **options)(function)  # type: ignore
     finally:
         config.CACHE_DIR = previous

@@ -4,7 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from bayesadapt.numerics.compiled import kernel
+from bayesadapt.numerics.compiled import inlined, kernel, summing_kernel
+
+_RUN = 256
 
 
 @cache
@@ -42,7 +44,7 @@ def _recurrence(terms: int) -> np.ndarray:
     return ratios
 
 
-@kernel
+@inlined
 def _add_atom(row: np.ndarray, ratios: np.ndarray, u: float, mass: float) -> None:
     previous, current = 0.0, mass
     for d in range(len(row)):
@@ -50,21 +52,38 @@ def _add_atom(row: np.ndarray, ratios: np.ndarray, u: float, mass: float) -> Non
         previous, current = current, u * current + ratios[d] * (u * current - previous)
 
 
-@kernel
+@summing_kernel
 def atom_moments(x: np.ndarray, masses: np.ndarray, edges: np.ndarray, degree: int) -> np.ndarray:
     """Legendre moments per cell of atoms at sorted ``x``; one mass may stand for all."""
-    cells = len(edges) - 1
+    cells, stride = len(edges) - 1, int(len(masses) > 1)
     moments, ratios = np.zeros((cells, degree + 1)), _recurrence(degree + 1)
-    stride = int(len(masses) > 1)
+    u, previous, current = np.empty(_RUN), np.empty(_RUN), np.empty(_RUN)
     i = 0
     while i < len(x) and x[i] < edges[0]:
         i += 1
     for cell in range(cells):
-        left, right, row = edges[cell], edges[cell + 1], moments[cell]
-        scale = 2 / (right - left)
-        while i < len(x) and (x[i] < right or (cell == cells - 1 and x[i] == right)):
-            _add_atom(row, ratios, (x[i] - left) * scale - 1, masses[i * stride])
-            i += 1
+        left, right = edges[cell], edges[cell + 1]
+        scale, count = 2 / (right - left), _RUN
+        limit = np.nextafter(right, np.inf) if cell == cells - 1 else right
+        while count == _RUN:  # a run of atoms at a time, so that the recurrence vectorises
+            rest, weights, count = x[i : i + _RUN], masses[i * stride :], 0
+            while count < len(rest) and rest[count] < limit:
+                count += 1
+            for k in range(count):
+                u[k], previous[k], current[k] = (
+                    (rest[k] - left) * scale - 1,
+                    0.0,
+                    weights[k * stride],
+                )
+            for d in range(degree + 1):
+                total, ratio = 0.0, ratios[d]
+                for k in range(count):
+                    value = current[k]
+                    total += value
+                    current[k] = u[k] * value + ratio * (u[k] * value - previous[k])
+                    previous[k] = value
+                moments[cell, d] += total
+            i += count
     return moments
 
 

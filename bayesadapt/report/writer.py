@@ -26,7 +26,8 @@ def write_figure(kind: Any, table: pd.DataFrame, stem: Path, formats: Sequence[s
         figure = kind.draw(table)
     for suffix in formats:
         write_atomically(stem.with_suffix(suffix), partial(plotting.save, figure))
-        figure.set_layout_engine("none")  # laying it out once is enough
+        with plotting.style():
+            figure.set_layout_engine(None)  # once is enough; with any engine it is drawn twice
 
 
 def _messages(results: xr.Dataset) -> list[dict[str, Any]]:

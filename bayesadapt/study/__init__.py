@@ -3,7 +3,7 @@
 EXPORTS: dict[str, str | None] = {
     "definition:Study": None,
     "runner:run": None,
-    "inspection:dry_run": None,
-    "inspection:replay": None,
+    "cost:dry_run": None,
+    "replay:replay": None,
     "results:load": None,
 }

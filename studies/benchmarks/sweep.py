@@ -1,52 +1,79 @@
 """Time every feature at a small size, a usual one and ten times that. Prints Markdown.
 
-Python: CPU time of one replicate (sample, fit and losses) in a process that has done another.
-Command: CPU time and peak memory of a fresh ``bayesadapt replay``. Arguments select rows by name.
+Python: the median CPU time of three replicates (sample, fit and losses), after another.
+Command: CPU time and peak memory of a fresh ``bayesadapt replay``; --python leaves it out.
+Arguments select the rows that start with them.
 """
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import bayesadapt as ba
+from bayesadapt import catalogue
+from bayesadapt.settings import build
 
 SPLINES, POINTS, FEW = (10**3, 10**8, 10**9), (200, 5000, 50_000), (10**3, 10**5, 10**6)
-HOLDER, MARGIN = 'kind = "holder", smoothness = 1.3, amplitude = 0.8', 'kind = "margin", margin = 2'
-NORMALS, ONE_MODEL = 'kind = "normal-mixture"', 'kind = "bayes", smoothness = 2'
-# Name: truth, procedure, sizes and losses.
+HOLDER = {"kind": "holder", "smoothness": 1.3, "amplitude": 0.8}
+MARGIN, COMB = {"kind": "margin", "margin": 2}, {"kind": "marron-wand", "number": 12}
+ONE_MODEL = {"kind": "bayes", "smoothness": 2}
+
+
+class Case(NamedTuple):
+    procedure: Any
+    truth: Any = HOLDER
+    sizes: tuple[int, ...] = SPLINES
+    losses: list[str] | None = None
+
+
+def bayes(**keys):
+    return {"kind": "bayes", **keys}
+
+
+def catalogued(role, task="density"):
+    """So that a new kind gets its row."""
+    kinds = catalogue.entries(role)
+    return [k for k in kinds if getattr(catalogue.load(kinds[k]), "task", "density") == task]
+
+
+def truth_case(kind):
+    spec = {"kind": kind} | ({"function": "numpy:exp"} if kind == "density" else {})
+    if build("truth", spec).support == (0, 1):
+        return Case(ONE_MODEL, spec)
+    return Case({"kind": "histogram", "most_bins": 50}, spec, FEW)
+
+
+def procedure_case(kind):
+    if getattr(build("procedure", kind), "needs_points", False):
+        return Case({"kind": kind}, COMB, POINTS)
+    return Case({"kind": kind})
+
+
 CASES = {
-    **{
-        f"{prior} prior": (HOLDER, f'kind = "bayes", prior = "{prior}"', SPLINES, "")
-        for prior in ("flat", "grid", "sparse", "huang")
-    },
-    "flat prior, huge n": (HOLDER, 'kind = "bayes"', (10**10, 10**11, 10**12), ""),
-    "MCMC engine": (HOLDER, 'kind = "bayes", engine = "mcmc"', SPLINES, ""),
-    "models by dimension": (HOLDER, 'kind = "bayes", family = "dimension"', SPLINES, ""),
-    "countable family": (HOLDER, 'kind = "bayes", family = "countable"', SPLINES, ""),
-    "bracket nets": ('kind = "lacunary"', 'kind = "bayes", family = "nets"', FEW, ""),
-    "Dirichlet mixtures": (
-        NORMALS,
-        'kind = "bayes", family = "mixture-cases"',
-        (10, 300, 3000),
-        "",
+    **{f"prior {kind}": Case(bayes(prior=kind)) for kind in catalogued("prior")},
+    "engine mcmc": Case(bayes(engine="mcmc")),
+    **{f"family {kind}": Case(bayes(family=kind)) for kind in ("dimension", "countable")},
+    "family nets": Case(bayes(family="nets"), {"kind": "lacunary"}, FEW),
+    "family nets, Besov": Case(
+        bayes(family={"kind": "nets", "space": "besov", "smoothness": [0.75, 1]}),
+        {"kind": "cusp"},
+        FEW,
     ),
-    "conditions": (HOLDER, 'kind = "conditions", smoothness = [1, 1.3, 2]', FEW, ""),
-    **{
-        kind: (HOLDER, f'kind = "{kind}"', SPLINES, "")
-        for kind in ("penalised", "hold-out", "cross-validation", "oracle", "pac-bayes")
-    },
-    "histogram": ('kind = "scipy"', 'kind = "histogram"', POINTS, ""),
-    "pac-bayes-classifier": (MARGIN, 'kind = "pac-bayes-classifier"', SPLINES, ""),
-    "erm": (MARGIN, 'kind = "erm"', SPLINES, ""),
-    "adaptive estimator": ('kind = "marron-wand", number = 12', 'kind = "adaptive"', POINTS, ""),
-    "coverage loss": (HOLDER, 'kind = "bayes"', SPLINES, 'losses = ["coverage"]'),
-    "log-spline truth": ('kind = "log-spline"', ONE_MODEL, SPLINES, ""),
-    "user's truth": ('kind = "density", function = "numpy:exp"', ONE_MODEL, SPLINES, ""),
+    "family local": Case(bayes(family="local"), sizes=FEW),
+    "family mixture-cases": Case(bayes(family="mixture-cases"), "normal-mixture", (10, 300, 3000)),
+    **{kind: procedure_case(kind) for kind in catalogued("procedure") if kind != "bayes"},
+    "conditions": Case({"kind": "conditions", "smoothness": [1, 1.3, 2]}, sizes=FEW),
+    **{kind: Case(kind, MARGIN) for kind in catalogued("procedure", "classification")},
+    **{f"loss {kind}": Case(ONE_MODEL, losses=[kind]) for kind in catalogued("loss")},
+    "loss certificate": Case("pac-bayes", losses=["certificate"]),
+    **{f"truth {kind}": truth_case(kind) for kind in catalogued("truth")},
 }
 
 
@@ -87,17 +114,25 @@ def show(name: str, sizes, python: list[float], commands: list[tuple[float, floa
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def replicates(name: str) -> None:
-    truth, procedure, sizes, losses = CASES[name]
-    text = f"seed = 77\nn = {list(sizes)}\n{losses}\ntruths.t = {{ {truth} }}\n"
-    Path("case.toml").write_text(f"{text}procedures.p = {{ {procedure} }}\n")
-    study, python = ba.Study.from_file("case.toml"), []
+def toml(value) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value)
+
+
+def replicates(name: str, with_command: bool) -> None:
+    procedure, truth, sizes, losses = CASES[name]
+    keys = {"seed": 77, "n": sizes, "truths.t": truth, "procedures.p": procedure, "losses": losses}
+    Path("case.toml").write_text("".join(f"{k} = {toml(v)}\n" for k, v in keys.items() if v))
+    try:
+        study, python = ba.Study.from_file("case.toml"), []
+    except ValueError as error:  # a peer that is not installed
+        return print(f"Skipped {name}: {error}", file=sys.stderr)
     for n in sizes:
-        first = cpu_seconds(ba.replay, study, "t", "p", n, 0)
-        python.append(
-            cpu_seconds(ba.replay, study, "t", "p", n, 1) if first < 3 or not python else first
-        )
-    show(name, sizes, python, [command("replay", "case.toml", "t", "p", n, 1) for n in sizes])
+        ba.replay(study, "t", "p", n, 0)
+        python.append(np.median([cpu_seconds(ba.replay, study, "t", "p", n, r) for r in (1, 2, 3)]))
+    commands = [command("replay", "case.toml", "t", "p", n, 1) for n in sizes if with_command]
+    show(name, sizes, python, commands)
 
 
 def fit_command() -> None:
@@ -134,5 +169,7 @@ if __name__ == "__main__":
     print("| Feature | n | Python, ms | Command, s | Command, MB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for row in sys.argv[1:] or [*CASES, *others]:
-            others[row]() if row in others else replicates(row)
+        words = [word for word in sys.argv[1:] if word != "--python"]
+        for row in [*CASES, *others]:
+            if not words or row.startswith(tuple(words)):
+                others[row]() if row in others else replicates(row, "--python" not in sys.argv)

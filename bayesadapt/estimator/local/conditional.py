@@ -3,15 +3,14 @@ r"""A cubic log-spline's posterior given a Gaussian prior on its differences.
 The unknowns are the coefficients η and one standard normal c. The residuals
 :math:`z = A\eta - m - bc` are independent centred normals, and the likelihood is that of
 :mod:`~bayesadapt.logspline.target`. The Hessian is a band of width four, bordered by c.
-
-A fit takes a thousand Newton steps, so the band has its own routines here: unrolled, and stored
-by diagonals as ``band[k, j] = P[j, j - k]``, so that everything but the recursions vectorises.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesadapt.numerics import banded, bsplines
+from bayesadapt.numerics.bsplines import Nodes
 from bayesadapt.numerics.compiled import dot, exp, kernel, summing_kernel
 
 _TOLERANCE = 5e-3
@@ -21,13 +20,11 @@ _MAX_STEPS = 200
 class Problem(NamedTuple):
     """What stays fixed while the prior's precisions and means vary."""
 
+    nodes: Nodes
     statistic: np.ndarray
-    values: np.ndarray
-    """(4, nodes): the B-splines at one interval's Gauss nodes."""
-    weights: np.ndarray
-    """n times the nodes' weights."""
+    n: float
     rows: np.ndarray
-    """(4, J): A, by diagonals."""
+    """The band of A."""
     loadings: np.ndarray
     """b."""
 
@@ -36,77 +33,15 @@ class Mode(NamedTuple):
     """The conditional posterior's maximum, and the Gaussian with the curvature there."""
 
     log_volume: float
-    """Laplace's log evidence, up to a constant; -inf if the search failed."""
+    """Laplace's log evidence, less the constants of the likelihood and the prior; -inf if the search failed."""
     eta: np.ndarray
     c: float
     residuals: np.ndarray
     masses: np.ndarray
     factor: np.ndarray
-    """The band is L D Lᵀ: row 0 holds 1/D, and the others L."""
     follow: np.ndarray
     """How η moves with c."""
     c_precision: float
-
-
-@kernel
-def _factorise(band: np.ndarray) -> float:
-    """Factorise in place, and return the log determinant: NaN unless the band is positive."""
-    inverse1 = inverse2 = inverse3 = last1 = last2 = before1 = log_determinant = 0.0
-    product = 1.0
-    for j in range(band.shape[1]):
-        t3 = band[3, j]
-        t2 = band[2, j] - t3 * before1
-        t1 = band[1, j] - t3 * last2 - t2 * last1
-        l1, l2, l3 = t1 * inverse1, t2 * inverse2, t3 * inverse3
-        pivot = band[0, j] - t3 * l3 - t2 * l2 - t1 * l1
-        if not pivot > 0:
-            return np.nan
-        inverse1, inverse2, inverse3 = 1 / pivot, inverse1, inverse2
-        last1, last2, before1 = l1, l2, last1
-        band[0, j], band[1, j], band[2, j], band[3, j] = inverse1, l1, l2, l3
-        product *= pivot
-        if j % 8 == 7:
-            log_determinant, product = log_determinant + np.log(product), 1.0
-    return log_determinant + np.log(product)
-
-
-@kernel
-def _backward(factor: np.ndarray, x: np.ndarray) -> None:
-    """x becomes L⁻ᵀx."""
-    owed1 = owed2 = owed3 = 0.0
-    for j in range(len(x) - 1, -1, -1):
-        x[j] = value = x[j] - owed1
-        owed1, owed2 = owed2 + factor[1, j] * value, owed3 + factor[2, j] * value
-        owed3 = factor[3, j] * value
-
-
-@kernel
-def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    x, y1, y2, y3 = np.empty(len(right)), 0.0, 0.0, 0.0
-    for j in range(len(x)):
-        y1, y2, y3 = right[j] - factor[3, j] * y3 - factor[2, j] * y2 - factor[1, j] * y1, y1, y2
-        x[j] = y1 * factor[0, j]
-    _backward(factor, x)
-    return x
-
-
-@kernel
-def _inverse_band(factor: np.ndarray) -> np.ndarray:
-    """Takahashi's recursion; s holds the covariances of the three later coefficients."""
-    size = factor.shape[1]
-    inverse = np.zeros((4, size + 3))
-    s11 = s12 = s13 = s22 = s23 = s33 = 0.0
-    for j in range(size - 1, -1, -1):
-        l1 = factor[1, j + 1] if j + 1 < size else 0.0
-        l2 = factor[2, j + 2] if j + 2 < size else 0.0
-        l3 = factor[3, j + 3] if j + 3 < size else 0.0
-        s1 = -(l3 * s13 + l2 * s12 + l1 * s11)
-        s2 = -(l3 * s23 + l2 * s22 + l1 * s12)
-        s3 = -(l3 * s33 + l2 * s23 + l1 * s13)
-        s0 = factor[0, j] - l3 * s3 - l2 * s2 - l1 * s1
-        inverse[0, j], inverse[1, j + 1], inverse[2, j + 2], inverse[3, j + 3] = s0, s1, s2, s3
-        s11, s12, s13, s22, s23, s33 = s0, s1, s2, s11, s12, s22
-    return inverse
 
 
 @kernel
@@ -116,49 +51,13 @@ def _add(total: np.ndarray, weight: float, x: np.ndarray) -> None:
 
 
 @kernel
-def _add_product(total: np.ndarray, weight: float, x: np.ndarray, y: np.ndarray) -> None:
-    for j in range(len(x)):
-        total[j] += weight * x[j] * y[j]
-
-
-@kernel
-def _differences(rows: np.ndarray, eta: np.ndarray) -> np.ndarray:
-    z = np.zeros(len(eta))
-    for k in range(4):
-        _add_product(z[k:], 1.0, rows[k, k:], eta)
-    return z
-
-
-@kernel
-def _pull_back(rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    result = np.zeros(len(slopes))
-    for k in range(4):
-        _add_product(result, 1.0, rows[k, k:], slopes[k:])
-    return result
-
-
-@kernel
-def _at_nodes(values: np.ndarray, eta: np.ndarray) -> np.ndarray:
-    result = np.zeros((values.shape[1], len(eta) - 3))
-    for g in range(len(result)):
-        for i in range(4):
-            _add(result[g], values[i, g], eta[i : len(eta) - 3 + i])
-    return result
-
-
-@kernel
 def _objective(
     problem: Problem, precisions: np.ndarray, means: np.ndarray, eta: np.ndarray, c: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    masses, ones = _at_nodes(problem.values, eta), np.ones(len(eta))
-    z = _differences(problem.rows, eta) - means - c * problem.loadings
+    masses = bsplines.exp_masses(problem.nodes, eta, problem.n)
+    z = banded.multiply(problem.rows, eta) - means - c * problem.loadings
     value = dot(eta, problem.statistic) - (dot(z, precisions * z) + c * c) / 2
-    for g in range(len(masses)):
-        row, weight = masses[g], problem.weights[g]
-        for k in range(len(row)):
-            row[k] = weight * exp(row[k])
-        value -= dot(ones, row)
-    return value, z, masses
+    return value - masses.sum(), z, masses
 
 
 @kernel
@@ -166,62 +65,43 @@ def find_mode(
     problem: Problem, precisions: np.ndarray, means: np.ndarray, eta: np.ndarray, c: float
 ) -> Mode:
     """Newton's method, from (η, c)."""
-    rows, values, loaded = problem.rows, problem.values, precisions * problem.loadings
-    border, penalty = _pull_back(rows, loaded), np.zeros(rows.shape)
-    for k in range(4):
-        weighted = precisions[k:] * rows[k, k:]
-        for i in range(k, 4):
-            _add_product(penalty[i - k], 1.0, weighted, rows[i, k:])
+    nodes, rows, loaded = problem.nodes, problem.rows, precisions * problem.loadings
+    border = banded.pull_back(rows, loaded)
     value, z, masses = _objective(problem, precisions, means, eta, c)
     for _ in range(_MAX_STEPS):
-        band, gradient = penalty.copy(), problem.statistic - _pull_back(rows, precisions * z)
-        for g in range(len(masses)):
-            for i in range(4):
-                _add(gradient[i:], -values[i, g], masses[g])
-                for k in range(i + 1):
-                    _add(band[k, i:], values[i, g] * values[i - k, g], masses[g])
-        log_determinant = _factorise(band)
-        step, follow = _solve(band, gradient), _solve(band, border)
+        gradient = problem.statistic - bsplines.gather(nodes, masses)
+        _add(gradient, -1.0, banded.pull_back(rows, precisions * z))
+        factor = banded.factorise(bsplines.precision(nodes, masses, rows, precisions))
+        step, follow = banded.solve(factor, gradient), banded.solve(factor, border)
         c_precision = 1 + dot(problem.loadings, loaded) - dot(border, follow)
         c_gradient = dot(z, loaded) - c
         c_step = (c_gradient + dot(step, border)) / c_precision
         _add(step, c_step, follow)
         rise = dot(step, gradient) + c_gradient * c_step
-        log_volume = value + (rise - log_determinant - np.log(c_precision)) / 2
-        if not np.isfinite(log_volume):
+        if not (np.isfinite(value + rise) and c_precision > 0):
             break
         if rise < _TOLERANCE:
-            return Mode(log_volume, eta, c, z, masses, band, follow, c_precision)
+            volume = banded.log_gaussian_volume(factor) + (rise - np.log(c_precision)) / 2
+            return Mode(value + volume, eta, c, z, masses, factor, follow, c_precision)
         length, before = 2.0, value
         while length > 1e-12 and not value > before:
             length /= 2
             trial = eta + length * step
             value, z, masses = _objective(problem, precisions, means, trial, c + length * c_step)
         eta, c = trial, c + length * c_step
-    return Mode(-np.inf, eta, c, z, masses, band, follow, c_precision)
+    return Mode(-np.inf, eta, c, z, masses, factor, follow, c_precision)
 
 
 @kernel
 def residual_moments(problem: Problem, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
     """How far each residual's mean lies from its mode, to first order, and its variance."""
-    rows, values, size = problem.rows, problem.values, len(mode.eta)
-    covariance, pull = _inverse_band(mode.factor), np.zeros(size)
-    moved = _differences(rows, mode.follow) - problem.loadings
-    variances = moved * moved / mode.c_precision
-    for k in range(4):
-        for i in range(k, 4):
-            products = rows[k, k:] * rows[i, k:]
-            _add_product(variances[k:], 1.0 if i == k else 2.0, products, covariance[i - k])
-    followed = _at_nodes(values, mode.follow)
-    for g in range(len(followed)):
-        spread = followed[g] ** 2 / mode.c_precision
-        for i in range(4):
-            for k in range(i + 1):
-                weight = values[i, g] * values[i - k, g] * (2 if k else 1)
-                _add(spread, weight, covariance[k, i : size - 3 + i])
-        for i in range(4):
-            _add_product(pull[i:], -values[i, g] / 2, spread, mode.masses[g])
-    shifts = _differences(rows, _solve(mode.factor, pull))
+    nodes, rows, covariance = problem.nodes, problem.rows, banded.inverse_band(mode.factor)
+    moved = banded.multiply(rows, mode.follow) - problem.loadings
+    variances = banded.product_variances(rows, covariance) + moved * moved / mode.c_precision
+    spreads = bsplines.variance_at_nodes(nodes, covariance)
+    spreads += bsplines.at_nodes(nodes, mode.follow) ** 2 / mode.c_precision
+    pull = bsplines.gather(nodes, -mode.masses * spreads / 2)
+    shifts = banded.multiply(rows, banded.solve(mode.factor, pull))
     return shifts + moved * (dot(pull, mode.follow) / mode.c_precision), variances
 
 
@@ -241,13 +121,12 @@ def draw(problem: Problem, mode: Mode, noise: np.ndarray, uniforms: np.ndarray) 
 
     Far from the data the Gaussian alone would give huge spikes of density; this corrects it.
     """
-    masses, scales = mode.masses.ravel(), np.sqrt(mode.factor[0])
-    offset, x, excess = np.zeros(len(scales)), np.zeros(len(masses)), 0.0
+    masses = mode.masses.ravel()
+    offset, x, excess = np.zeros(len(mode.eta)), np.zeros(len(masses)), 0.0
     for step in range(len(noise)):
-        direction = noise[step, 1:] * scales
-        _backward(mode.factor, direction)
+        direction = banded.solve_lower(mode.factor, noise[step, 1:])
         _add(direction, noise[step, 0] / np.sqrt(mode.c_precision), mode.follow)
-        y = _at_nodes(problem.values, direction).ravel()
+        y = bsplines.at_nodes(problem.nodes, direction).ravel()
         limit, low = excess - np.log(uniforms[step, 0]), -np.pi * uniforms[step, 1]
         high = low + np.pi
         for uniform in uniforms[step, 2:]:

@@ -132,7 +132,7 @@ class LocalPosterior:
         """The mean density. Its log is linear on short pieces, so it cannot overshoot."""
         states = islice(self.chain(np.random.default_rng(self._seed)), self._steps)
         modes = np.column_stack([state.mode.eta for state in states])
-        grid = bsplines.Nodes(np.zeros(len(modes) - 3, int), _at_cuts(), np.ones(_PIECES + 1))
+        grid = bsplines.Nodes.of(np.zeros(len(modes) - 3, int), _at_cuts(), np.ones(_PIECES + 1))
         totals = ensembles.exp_at_nodes(grid, modes) @ np.ones(self._steps)
         ends = np.log(totals).reshape(-1, _PIECES + 1)
         left, right = ends[:, :-1].ravel(), ends[:, 1:].ravel()

@@ -91,11 +91,9 @@ class Marginal:
         step = basis.intervals ** -float(order)  # turns a derivative into a difference
         self._drift, self._skew = step * prior.drift, step * prior.skew
         self._floor = basis.intervals / n / _STIFFEST * region.precisions[-1]
-        rows, nodes = np.zeros((4, size)), self.target.nodes
-        rows[: order + 1] = region.rows.T
         loadings = np.where(np.arange(size) < order, 0, prior.drift_sd * step)
-        self.problem = Problem(statistic, nodes.values[0], n * nodes.weights, rows, loadings)
-        self._constant = self.target.log_constant + n + size * np.log(2 * np.pi) / 2 + log_peak
+        self.problem = Problem(self.target.nodes, statistic, n, region.rows, loadings)
+        self._constant = self.target.log_constant + n + log_peak
 
     def gaussian(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """The prior given s: the differences' scales, precisions and means, and a normaliser."""

@@ -52,7 +52,9 @@ class Chain:
         source = np.ravel_multi_index(tuple(np.roll(runs, 1, axis=0)[:-1]), (count,) * memory)
         local = self.values[np.roll(runs, 1, axis=0)[-order:]]
         one = np.zeros(1, int)
-        shapes = [bsplines.Nodes(one, v[None], target.nodes.weights) for v in target.nodes.values]
+        shapes = [
+            bsplines.Nodes.of(one, v[None], target.nodes.weights) for v in target.nodes.values
+        ]
         cost = np.array([integrals(shape, local) for shape in shapes])
 
         gains = np.outer(target.statistic, self.values) + np.log(self.shares)

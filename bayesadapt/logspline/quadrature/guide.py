@@ -121,16 +121,6 @@ def _update_bounds(sites: Sites, means: np.ndarray, variances: np.ndarray, dampi
 
 
 @kernel
-def _difference_variances(rows: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    variances = np.zeros(len(rows))
-    for j in range(len(rows)):
-        for k in range(min(rows.shape[1], j + 1)):
-            for i in range(min(rows.shape[1], j + 1)):
-                variances[j] += rows[j, k] * rows[j, i] * covariance[j - min(i, k), abs(i - k)]
-    return variances
-
-
-@kernel
 def _site_errors(
     sites: Sites, means: np.ndarray, drift: np.ndarray, variances: np.ndarray, moves: np.ndarray
 ) -> np.ndarray:
@@ -210,7 +200,7 @@ class Guide:
         self._mean = banded.solve_lower(self.factor, self.whitened_mean(self._level))
         self._covariance = banded.inverse_band(self.factor)
         self._y = differences(rows, self._mean) - self._level
-        self._y_variances = _difference_variances(rows, self._covariance)
+        self._y_variances = banded.product_variances(rows, self._covariance)
 
     def _propagate(self) -> None:
         nodes = self.target.nodes

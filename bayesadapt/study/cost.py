@@ -1,21 +1,15 @@
-"""Look at a study without running it all: estimate its cost, or replay one cell."""
+"""Estimate what a study will cost, from a few trial fits."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
-from bayesadapt.protocols import Fit
-from bayesadapt.settings import suggest
 from bayesadapt.study import workers
-from bayesadapt.study.block import Unit
 from bayesadapt.study.definition import Study
 from bayesadapt.study.manifest import manifest_of
 from bayesadapt.study.records import Status
 from bayesadapt.study.runner import Scheduler, memory_needed
-from bayesadapt.study.sweeps import Entry
 
 _SECOND_TRY_UNDER = 20.0
 
@@ -52,24 +46,3 @@ def dry_run(study: Study | str | Path) -> Cost:
                 failed += int((cells["status"] >= Status.FAILED).sum())
     fits = len(groups) * len(everyone) * len(plan.n) * plan.replicates
     return Cost(fits, seconds, *memory_needed(study), failed)
-
-
-def _named(entries: tuple[Entry, ...], name: str, role: str) -> Entry:
-    known = {entry.name: entry for entry in entries}
-    if name not in known:
-        raise ValueError(f"the study has no {role} {name!r}. {suggest(name, known)}")
-    return known[name]
-
-
-def replay(
-    study: Study | str | Path, truth: str, procedure: str, n: int, replicate: int = 0
-) -> tuple[Fit, dict[str, float]]:
-    """Recompute one cell in this process, where errors are raised and a debugger can follow."""
-    study = study if isinstance(study, Study) else Study.from_file(study)
-    if n not in study.plan.n:
-        raise ValueError(f"the study has no n = {n:,}. Choose from: {list(study.plan.n)}.")
-    entry = _named(study.procedures, procedure, "procedure")
-    with threadpool_limits(1):
-        unit = Unit(study.plan.seed, _named(study.truths, truth, "truth"), int(n), int(replicate))
-        fit = unit.fit(entry)
-        return fit, unit.score(entry, fit, study.losses)
