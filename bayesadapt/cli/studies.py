@@ -122,12 +122,15 @@ def replay(study: str, truth: str, procedure: str, n: float, replicate: int, deb
 @_jobs
 @click.option("--redraw", is_flag=True, help="Run nothing: draw from the tables beside them.")
 def figures(names: tuple[str, ...], out: Path, jobs: int | None, redraw: bool) -> None:
-    """Regenerate the figures of bundled studies, by default all, running them in results/."""
+    """Regenerate all of figures/, or only some folders. Studies run in results/."""
+    from bayesadapt.demos import illustrations
     from bayesadapt.report import gallery
     from bayesadapt.study.bundled import bundled_studies
 
-    for name in names or bundled_studies():
-        if redraw:
+    for name in names or [*bundled_studies(), *illustrations.FOLDERS]:
+        if name in illustrations.FOLDERS:
+            illustrations.write(name, out, redraw)
+        elif redraw:
             gallery.redraw(name, out)
         else:
             gallery.regenerate(name, out, Path("results"), jobs)

@@ -88,7 +88,7 @@ def draw(
             return peak + y
 
 
-@kernel
+@inlined
 def lattice_terms(
     precision: float, slope: float, low: float, high: float, spacing: float, terms: np.ndarray
 ) -> tuple[int, float, float]:

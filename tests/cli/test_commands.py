@@ -1,12 +1,18 @@
+import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
+from PIL import Image
 
 from bayesadapt.cli import main
+from bayesadapt.demos import illustrations
+from bayesadapt.study.bundled import bundled_studies
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +53,33 @@ def test_from_a_copied_study_to_a_report():
         Path("shared/figures/rates.png").read_bytes()
         == Path("results/mine/figures/rates.png").read_bytes()
     )
+
+
+def test_figures_come_back_from_their_tables_alone():
+    Path("tiny.toml").write_text(
+        'n = [1e3, 1e4]\nreplicates = 3\ntruths.t = "holder"\nprocedures.p = "bayes"\n'
+        'figures.rates = { kind = "rates" }\n'
+    )
+    assert invoke("figures", "tiny.toml", "--jobs", "1").exit_code == 0
+    first = np.asarray(Image.open("figures/tiny/rates.png"), int)
+    shutil.rmtree("results")
+    Path("figures/tiny/rates.png").unlink()
+    assert invoke("figures", "tiny.toml", "--redraw").exit_code == 0
+    # The table has six digits, which can shade an edge differently.
+    assert np.abs(np.asarray(Image.open("figures/tiny/rates.png"), int) - first).mean() < 0.05
+    assert not Path("results").exists()
+
+
+def test_every_committed_figure_has_a_table_and_a_maker():
+    gallery = Path(__file__).parents[2] / "figures"
+    made = {(folder, name) for folder, names in illustrations.FOLDERS.items() for name in names}
+    for folder, path in bundled_studies().items():
+        made |= {(folder, name) for name in tomllib.loads(path.read_text("utf-8"))["figures"]}
+    for suffix in ("png", "csv"):
+        assert {(p.parent.name, p.stem) for p in gallery.glob(f"*/*.{suffix}")} == made
+    shutil.copytree(gallery, "figures", ignore=shutil.ignore_patterns("*.png"))
+    assert invoke("figures", *illustrations.FOLDERS, "--redraw").exit_code == 0
+    assert len(list(Path("figures").glob("*/*.png"))) == 4
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Quantities that are too slow for a slider. ``python -m bayesadapt.demos.tables`` remakes them."""
 
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,23 @@ FOLDER = Path(__file__).parent
 COMMAND = f"python -m {__name__}"
 
 
-@cache
+_loaded: dict[str, pd.DataFrame] = {}
+
+
 def _read(name: str) -> pd.DataFrame:
-    return pd.read_csv(FOLDER / f"{name}.csv")
+    if name not in _loaded:
+        _loaded[name] = pd.read_csv(FOLDER / f"{name}.csv")
+    return _loaded[name]
+
+
+@contextmanager
+def replaced(name: str, table: pd.DataFrame) -> Iterator[None]:
+    """Draw from another table than the packaged one."""
+    _loaded[name] = table
+    try:
+        yield
+    finally:
+        del _loaded[name]
 
 
 def rows(name: str, **where: Any) -> pd.DataFrame:
@@ -24,5 +39,5 @@ def rows(name: str, **where: Any) -> pd.DataFrame:
 def write(name: str, table: pd.DataFrame) -> Path:
     path = FOLDER / f"{name}.csv"
     table.to_csv(path, index=False, float_format="%.4g")
-    _read.cache_clear()
+    _loaded.pop(name, None)
     return path

@@ -34,17 +34,17 @@ def _draw_difference(
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """Draw y from a Gaussian factor on its support; return it and the log importance weight."""
+    sd, centre = 1 / math.sqrt(precision), slope * (1 / precision)
+    if sd > spacing and low + 6 * sd < centre < high - 6 * sd:
+        # Far from the bounds a lattice sum equals the integral. A rounded Gaussian with the
+        # right variance then has the lattice law but for its fourth cumulant (error 10^-5).
+        step, unit = spacing / sd, spacing if spacing else 1.0
+        y = centre + sd * math.sqrt(1 - step * step / 12) * rng.standard_normal()
+        y = min(max(low + np.rint((y - low) * (1 / unit)) * unit if spacing else y, low), high)
+        square = (y - centre) ** 2 * precision
+        kurtosis = step**4 / 2880 * (square * (square - 6) + 3)
+        return y, slope * centre / 2 + math.log(2.5066282746310002 * sd / unit) + kurtosis
     if spacing > 0:
-        sd, centre = 1 / math.sqrt(precision), slope / precision
-        if sd > spacing and low + 6 * sd < centre < high - 6 * sd:
-            # Far from the bounds the lattice sum equals the integral. A rounded Gaussian with the
-            # right variance then has the lattice law but for its fourth cumulant (error 10^-5).
-            step = spacing / sd
-            u = centre + sd * math.sqrt(1 - step * step / 12) * rng.standard_normal()
-            y = min(max(low + np.rint((u - low) / spacing) * spacing, low), high)
-            square = ((y - centre) / sd) ** 2
-            kurtosis = step**4 * (square * (square - 6) + 3) / 2880
-            return y, slope * centre / 2 + math.log(2.5066282746310002 / step) + kurtosis
         count, start, scale = truncated.lattice_terms(precision, slope, low, high, spacing, terms)
         if count:
             total = 0.0
@@ -63,7 +63,7 @@ def _draw_difference(
     return y, log_mass - math.log(spacing) + (y - u) * (slope - precision * (y + u) / 2)
 
 
-@kernel
+@inlined
 def add_interval(
     nodes: Nodes, sites: Sites, k: int, recent: np.ndarray, x: np.ndarray, gains: np.ndarray
 ) -> None:
@@ -84,7 +84,7 @@ def add_interval(
             x[p] = 0.0
 
 
-@kernel
+@inlined
 def _resample(weights: np.ndarray, u: float, chosen: np.ndarray) -> None:
     """Systematic resampling from weights that sum to one."""
     p, reached = 0, weights[0]
