@@ -16,6 +16,7 @@ _MAX_LOG_PADDING = 3.0
 _TAIL = 0.01
 _QUANTILES = 2000
 _CROWDED = 0.3  # the share of the data in one interval, above which an axis is too coarse
+_CLUMP_POINTS, _CLUMP_SHARE = 5, 0.8
 _MAX_FOCI = 12
 _EDGE_POINTS, _EDGE_RATIO = 8, 6.0
 _FOCUS_COST, _EDGE_COST = 2.5, 2.5
@@ -52,14 +53,17 @@ def layouts(x: np.ndarray, support: Support, intervals: int, padding: float) -> 
         axis = _axis(x[[0, -1]], support, foci, edges, padding)
         return Layout(axis, -float(cost), int(np.count_nonzero(edges)))
 
+    def unresolved(axis: Axis) -> tuple[float, float] | None:
+        return _crowd(quantiles, axis, intervals) or _clump(x, axis, intervals)
+
     choices = list(_foci(quantiles, x, room, support))
     options = [lay_out(foci, edges) for foci in choices for edges in edge_choices]
-    fine = [option for option in options if not _crowd(quantiles, option.axis, intervals)]
+    fine = [option for option in options if not unresolved(option.axis)]
     if fine:
         return fine
     foci: Foci = ()
     while len(foci) < _MAX_FOCI:
-        crowd = _crowd(quantiles, lay_out(foci, edge_choices[0]).axis, intervals)
+        crowd = unresolved(lay_out(foci, edge_choices[0]).axis)
         if not crowd:
             break
         foci += (crowd,)
@@ -112,6 +116,18 @@ def _crowd(quantiles: np.ndarray, axis: Axis, intervals: int) -> tuple[float, fl
         if count / size > _CROWDED * intervals * (u[count:] - u[:-count]).min():
             return _densest(quantiles, u, count)
     return None
+
+
+def _clump(x: np.ndarray, axis: Axis, intervals: int) -> tuple[float, float] | None:
+    """A focus on the largest group, however small its share, that sits alone in one interval."""
+    halves = axis.breakpoints(np.linspace(0, 1, 2 * intervals + 1))[1:-1]
+    below = np.pad(np.searchsorted(x, halves), 7, constant_values=(0, len(x)))
+    starts, stops, around = below[6:-8], below[8:-6], below[14:] - below[:-14]
+    sizes = np.where(stops - starts >= _CLUMP_SHARE * around, stops - starts, 0)
+    if sizes.max() < _CLUMP_POINTS:
+        return None
+    group = thinned(x[starts[sizes.argmax()] : stops[sizes.argmax()]])
+    return _densest(group, group, len(group) * 2 // 3)
 
 
 def _axis(

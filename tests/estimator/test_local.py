@@ -1,6 +1,7 @@
 """The nested Laplace engine and the axis wrapper, against independent routes."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -97,6 +98,15 @@ def test_slice_draws_match_quadrature_where_there_are_no_data():
     exact = ba.LogSpline(27, 4, ba.SmoothingPrior(np.exp(4), 2)).posterior(x, rng=0).sample(400, 0)
     for j in (3, 8, 16, 22):
         assert stats.ks_2samp(ours[:, j] - ours[:, 12], exact[:, j] - exact[:, 12]).pvalue > 1e-4
+
+
+def test_the_chain_hides_no_spike_between_the_gauss_nodes():
+    rng = np.random.default_rng(3)
+    x = 0.2 + np.r_[rng.normal(10, 5, 400), rng.normal(160, 1, 9)] / 280
+    posterior = ba.LocalSpline(174).posterior(x, rng=0)
+    states = islice(posterior.chain(rng), 200)
+    # A state that misses this many points' mass is e^10 times less probable.
+    assert len(x) * max(posterior.marginal.rule_error(state.mode.eta) for state in states) < 10
 
 
 def test_crowded_data_are_refused():

@@ -130,3 +130,14 @@ def test_any_sample_gives_a_density(n, law, power, bounded):
     nodes, weights = joint_rule(fit.posterior_)
     assert weights @ fit.pdf(nodes) == pytest.approx(1, abs=1e-4)
     assert np.isfinite(fit.score(x))
+
+
+@pytest.mark.parametrize(
+    ("n", "count", "centre", "sd"),
+    [(400, 9, 200, 1), (400, 9, 1000, 5), (5000, 30, 1000, 1), (5000, 30, 1e5, 1)],
+)
+def test_a_small_far_cluster_gets_its_mass(n, count, centre, sd):
+    rng = np.random.default_rng(3)
+    fit = ba.AdaptiveDensity().fit(np.r_[rng.normal(50, 5, n), rng.normal(centre, sd, count)])
+    masses = (n + count) * (fit.cdf([np.inf, centre + 5 * sd]) - fit.cdf([100, centre - 5 * sd]))
+    assert masses == pytest.approx(count, abs=np.sqrt(count))  # one posterior standard deviation

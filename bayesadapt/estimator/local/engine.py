@@ -1,7 +1,6 @@
 """Nested Laplace approximations: over the spline given its scales, then over the scales."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
 
@@ -89,17 +88,13 @@ class LocalPosterior:
     ) -> None:
         self.marginal, self.peak, self._steps = marginal, peak, steps
         self._seed = int(rng.integers(2**63))
-        coarse = marginal.target
-        self.target = replace(coarse, node_count=3 * coarse.node_count)
+        self.target = marginal.fine_target
         self.root = lapack.dtrtri(np.linalg.cholesky(_curvature(marginal, peak)), lower=1)[0].T
         """Turns white noise into the Gaussian approximation's deviations of s."""
         log_volume = np.log(np.diag(self.root) * np.sqrt(2 * np.pi)).sum()
-        # A spike between the Gauss nodes would raise the likelihood for free: charge for it.
-        masses = self.target.masses(peak.mode.eta.clip(max=300))
-        missed = float(np.log(max(masses.sum() / peak.mode.masses.sum(), 1e-300)))
-        self.log_evidence = float(peak.log_density + log_volume - coarse.n * abs(missed))
+        self.log_evidence = float(peak.log_density + log_volume)
         problem = None
-        if not abs(missed) < _RULE_ERROR + 1 / coarse.n:
+        if not marginal.rule_error(peak.mode.eta) < _RULE_ERROR + 1 / self.target.n:
             problem = "the data crowd into too few intervals. Map them to a better axis."
         self.diagnostics = Diagnostics("nested Laplace", np.nan, problem=problem)
 

@@ -1,5 +1,7 @@
 """The posterior of a local prior's log scale s, with the spline integrated out by Laplace."""
 
+import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from bayesadapt.estimator.local.prior import LocalPrior
 from bayesadapt.logspline.smoothing import smoothing_region
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.bsplines import Basis
-from bayesadapt.numerics.compiled import kernel
+from bayesadapt.numerics.compiled import exp, kernel
 
 KNOTS = 32
 """s is linear between this many equally spaced values."""
@@ -78,6 +80,17 @@ def _slopes(
     return gradient, freedom
 
 
+@kernel
+def _integral(values: np.ndarray, weights: np.ndarray, eta: np.ndarray) -> float:
+    """∫ exp(spline), from the B-splines at one interval's nodes; it vectorises over intervals."""
+    terms = np.zeros(len(eta) - 3)
+    for g, weight in enumerate(weights):
+        a, b, c, d = values[0, g], values[1, g], values[2, g], values[3, g]
+        for k in range(len(terms)):
+            terms[k] += weight * exp(a * eta[k] + b * eta[k + 1] + c * eta[k + 2] + d * eta[k + 3])
+    return terms.sum()
+
+
 class Marginal:
     """Evaluates log ∫ likelihood × prior dθ as a function of s."""
 
@@ -86,6 +99,10 @@ class Marginal:
         region = smoothing_region(basis, order)
         node_count = min(max(512 // basis.intervals, 4), 16)  # long intervals can be steep
         self.prior, self.target = prior, Target(basis, region, statistic, n, node_count)
+        self.fine_target = replace(self.target, node_count=3 * node_count)
+        self._rules = [
+            (t.nodes.values[0], t.nodes.weights) for t in (self.target, self.fine_target)
+        ]
         self.precision, log_peak = _precision(prior)
         self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
         step = basis.intervals ** -float(order)  # turns a derivative into a difference
@@ -123,7 +140,14 @@ class Marginal:
         centred = s - self.prior.level
         pull = self.precision @ centred
         log_density = self._constant + mode.log_volume - log_normaliser - pull @ centred / 2
+        # A spike between the Gauss nodes would raise the likelihood for free: charge for it.
+        log_density -= self.target.n * self.rule_error(mode.eta)
         return State(s, log_density, gradient - pull, freedom, mode)
+
+    def rule_error(self, eta: np.ndarray) -> float:
+        """By how much the likelihood's Gauss rule misses the log of a spline's mass."""
+        coarse, fine = self._rules
+        return abs(math.log(_integral(*fine, eta) / _integral(*coarse, eta)))
 
     def _first_guess(self) -> np.ndarray:
         counts = np.convolve(self.target.statistic.clip(min=0), np.full(7, 1 / 7), "same")
