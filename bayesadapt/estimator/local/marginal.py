@@ -94,10 +94,13 @@ def _integral(values: np.ndarray, weights: np.ndarray, eta: np.ndarray) -> float
 class Marginal:
     """Evaluates log ∫ likelihood × prior dθ as a function of s."""
 
-    def __init__(self, basis: Basis, prior: LocalPrior, statistic: np.ndarray, n: float) -> None:
+    def __init__(
+        self, basis: Basis, prior: LocalPrior, statistic: np.ndarray, n: float, refinement: int = 1
+    ) -> None:
         order, size = prior.differences, basis.dimension
         region = smoothing_region(basis, order)
-        node_count = min(max(512 // basis.intervals, 4), 16)  # long intervals can be steep
+        # Long intervals can be steep.
+        node_count = refinement * min(max(512 // basis.intervals, 4), 16)
         self.prior, self.target = prior, Target(basis, region, statistic, n, node_count)
         self.fine_target = replace(self.target, node_count=3 * node_count)
         self._rules = [

@@ -60,11 +60,13 @@ class LocalSpline:
         sample, basis = as_unit_sample(x), self.basis
         if sample.n > MAX_N:
             raise ValueError(f"n is {sample.n:,}; LocalSpline takes at most {MAX_N:,}.")
-        marginal = Marginal(basis, self.prior, basis.sums(sample), float(sample.n))
-        posterior = engine.solve(marginal, np.random.default_rng(rng))
-        if posterior.diagnostics.problem:
-            raise UnreliableError(posterior.diagnostics.problem, posterior)
-        return posterior
+        statistic, rng = basis.sums(sample), np.random.default_rng(rng)
+        for refinement in (1, 4):  # only narrow peaks need the finer Gauss rule
+            marginal = Marginal(basis, self.prior, statistic, float(sample.n), refinement)
+            posterior = engine.solve(marginal, rng)
+            if not (problem := posterior.diagnostics.problem):
+                return posterior
+        raise UnreliableError(problem, posterior)
 
 
 def default_intervals(n: int) -> int:
