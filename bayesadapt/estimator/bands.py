@@ -24,7 +24,8 @@ def simultaneous(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarr
     clipped = values.clip(min=_FLOOR)
     below = (np.sqrt(middle) - np.sqrt(clipped)) / down
     above = (np.log(clipped) - np.log(middle)) / up
-    stretch = max(np.quantile(np.maximum(below, above).max(axis=1), level), 1.0)
+    worst = np.fmax.reduce(np.maximum(below, above), axis=1, initial=0)  # it passes over NaN
+    stretch = max(np.quantile(worst, level), 1.0)
     with np.errstate(over="ignore"):
         upper = np.minimum(middle * np.exp(stretch * up), 2 * values.max(axis=0))
     lower = (np.sqrt(middle) - stretch * down).clip(min=0) ** 2

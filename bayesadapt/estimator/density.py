@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -191,10 +192,10 @@ class AdaptiveDensity(DensityMixin, BaseEstimator):
         """
         if not 0 < level < 1:
             raise ValueError(f"level is {level}; use a probability such as 0.95.")
-        if size * (1 - level) < 10:
+        least = math.ceil(10 / (1 - level) - 1e-6)  # 1 - 0.9 falls short of 0.1
+        if size < least:
             raise ValueError(
-                f"{size} draws cannot place a {level:.6g} band; raise size to "
-                f"{round(10 / (1 - level)) + 1:,}."
+                f"{size} draws cannot place a {level:.6g} band; raise size to {least:,}."
             )
         mean, method = self.pdf(x), bands.simultaneous if simultaneous else bands.pointwise
         lower, upper = (end.reshape(mean.shape) for end in method(self.draws(x, size), level))

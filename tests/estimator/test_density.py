@@ -59,6 +59,14 @@ def test_bands_hold_their_share_of_fresh_draws(fit):
     assert (low <= lower).all() and (upper <= high).all()
 
 
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_bands_at_missing_points_and_at_none(fit, simultaneous):
+    options = {"level": 0.9, "size": 100, "simultaneous": simultaneous}
+    expected = np.insert(fit.band([-1, 1], **options), 1, np.nan, axis=1)
+    np.testing.assert_array_equal(fit.band([-1, np.nan, 1], **options), expected)
+    assert np.shape(fit.band([], **options)) == (2, 0)
+
+
 def test_functionals(fit):
     assert fit.modes().idxmax() == 2
     assert bands.count_modes(np.array([3.0, 1, 1.01, 1, 2, 2, 0]), 0.05) == 2
