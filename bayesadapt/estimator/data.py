@@ -1,16 +1,16 @@
 """What real data need before a fit: checks, ties spread out, and large samples grouped."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesadapt.estimator import ties
 from bayesadapt.numerics import legendre
-from bayesadapt.numerics.compiled import kernel
+from bayesadapt.protocols import Density
 
 Support = tuple[float, float]
 REAL_LINE = (-np.inf, np.inf)
-FEW_VALUES = 10
 _LARGEST, _SMALLEST = 1e150, 1e-150
 
 
@@ -72,31 +72,50 @@ def check_support(x: np.ndarray, support: Support) -> None:
         )
 
 
+class Rounded(NamedTuple):
+    """Runs of equal values: how many observations lie in which intervals."""
+
+    counts: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+    def spread(self) -> np.ndarray:
+        """Evenly spaced points in each interval."""
+        steps = (self.right - self.left) / self.counts
+        points = np.arange(0.5, self.counts.sum())
+        points -= np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+        points *= np.repeat(steps, self.counts)
+        points += np.repeat(self.left, self.counts)
+        return points
+
+    def spread_like(self, grid: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+        """Points at evenly spaced quantiles, within each interval, of a tabulated distribution."""
+        levels = Rounded(self.counts, *np.interp([self.left, self.right], grid, cdf)).spread()
+        return np.interp(levels, cdf, grid)
+
+
 @dataclass(frozen=True)
 class Untied:
     """Sorted observations, with each run of equal values spread over its rounding interval."""
 
     points: np.ndarray
-    roundings: np.ndarray
-    """That interval's length, per point; zero for single values and atoms."""
+    exact: np.ndarray
+    """Those that stand for no rounded value: single values, and atoms."""
+    rounded: Rounded
     warning: str | None
 
+    def imputed(self, density: Density) -> "Untied":
+        """The rounded values spread as the density has them, which is EM's expectation step."""
+        grid = density.breakpoints
+        masses = np.diff(grid) * density.pdf((grid[:-1] + grid[1:]) / 2)
+        spread = self.rounded.spread_like(grid, np.append(0, np.cumsum(masses)))
+        return replace(self, points=_merged(self.exact, spread))
 
-@kernel
-def _spread(x: np.ndarray, starts: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Spread each run in place, halfway to its nearer neighbour on both sides."""
-    roundings, previous = np.zeros(len(x)), -np.inf
-    for run in range(len(starts) - 1):
-        start, stop = starts[run], starts[run + 1]
-        value = x[start]
-        if stop - start > 1:
-            width = min(value - previous, x[stop] - value if stop < len(x) else np.inf)
-            left, right = max(value - width / 2, low), min(value + width / 2, high)
-            for i in range(start, stop):
-                x[i] = left + (right - left) * ((i - start + 0.5) / (stop - start))
-                roundings[i] = width
-        previous = value
-    return roundings
+
+def _merged(*parts: np.ndarray) -> np.ndarray:
+    points = np.concatenate(parts)
+    points.sort(kind="stable")  # fast, since the parts are nearly sorted
+    return points
 
 
 def untie(points: np.ndarray, support: Support) -> Untied:
@@ -109,46 +128,47 @@ def untie(points: np.ndarray, support: Support) -> Untied:
         raise ValueError(f"all {n} values are {x[0]:g}; constant data have no density.")
     if max(-x[0], x[-1]) > _LARGEST or x[-1] - x[0] < _SMALLEST:
         raise ValueError(f"the data run from {x[0]:g} to {x[-1]:g}. Use less extreme units.")
-    starts = np.flatnonzero(np.concatenate([[True], x[1:] != x[:-1], [True]]))
+    starts = ties.runs(x)
+    if len(starts) > n:
+        return Untied(x, x, Rounded(np.zeros(0, int), np.zeros(0), np.zeros(0)), None)
     counts = np.diff(starts)
-    atoms = _atoms(counts)
-    warning = _judge_ties(x, starts, counts, atoms)
-    roundings = _spread(x, starts, *support)
-    for run in atoms:
-        roundings[starts[run] : starts[run + 1]] = 0
-    return Untied(x, roundings, warning)
+    values, tied = x[starts[:-1] + counts // 2], np.flatnonzero(counts > 1)
+    widths = ties.roundings(values, counts, tied)
+    atoms = ties.atoms(values, counts, tied, widths)
+    warning = _judge_ties(values, counts, tied[atoms])
+
+    def intervals(chosen: np.ndarray, low: float, high: float) -> Rounded:
+        ends = values[tied[chosen]] + np.outer([-0.5, 0.5], widths[chosen])
+        return Rounded(counts[tied[chosen]], *ends.clip(low, high))
+
+    # An atom at an end of the data is a floor or a ceiling, so it is spread inwards only.
+    exact = _merged(values[counts == 1], intervals(atoms, x[0], x[-1]).spread())
+    rounded = intervals(~atoms, *support)
+    return Untied(_merged(exact, rounded.spread()), exact, rounded, warning)
 
 
-def _atoms(counts: np.ndarray) -> list[int]:
-    """Runs that are far longer than both their neighbours, which rounding cannot explain."""
-    long = np.flatnonzero(counts >= max(10, 0.02 * counts.sum())).tolist()
-    return [i for i in long if counts[i] > 5 * (counts[max(i - 1, 0) : i + 2].sum() - counts[i])]
-
-
-def _judge_ties(
-    x: np.ndarray, starts: np.ndarray, counts: np.ndarray, atoms: list[int]
-) -> str | None:
+def _judge_ties(values: np.ndarray, counts: np.ndarray, atoms: np.ndarray) -> str | None:
     """Refuse data that plainly have no density; for doubtful ones, return a warning."""
+    n, longest = counts.sum(), int(counts.argmax())
 
     def atom(run: int) -> str:
         return (
-            f"{counts[run]} of {len(x)} values equal {x[starts[run]]:g}: the data have an atom, "
+            f"{counts[run]} of {n} values equal {values[run]:zg}: the data have an atom, "
             "which no density describes. Report its share, and fit the other values."
         )
 
-    n, longest = len(x), int(counts.argmax())
-    if len(counts) < FEW_VALUES and n >= 2 * len(counts):
+    if len(counts) < ties.FEW_VALUES and n >= 2 * len(counts):
         raise ValueError(
             f"the {n} observations take only {len(counts)} distinct values: the data are discrete "
             "and have no density. Tabulate their frequencies instead."
         )
     if counts[longest] > n / 2:
         raise ValueError(atom(longest))
-    if atoms:
-        return atom(max(atoms, key=lambda run: counts[run]))
+    if len(atoms):
+        return atom(atoms[counts[atoms].argmax()])
     if counts[longest] > max(10, n / 5):
         return (
-            f"{counts[longest]} of {n} values equal {x[starts[longest]]:g}: the data are discrete "
+            f"{counts[longest]} of {n} values equal {values[longest]:zg}: the data are discrete "
             "or coarsely rounded. The fit treats them as rounded."
         )
     return None

@@ -10,10 +10,11 @@ from bayesadapt.adaptation.average import ModelAverage, model_average
 from bayesadapt.adaptation.weights import UniformWeights, log_weights
 from bayesadapt.context import Context
 from bayesadapt.estimator import layout
+from bayesadapt.estimator.axis import Axis
 from bayesadapt.estimator.data import REAL_LINE, Support, Untied, WeightedSample, untie
 from bayesadapt.estimator.local.model import KINKED, MIN_INTERVALS, LocalFamily, default_intervals
 from bayesadapt.estimator.transformed import Transformed
-from bayesadapt.protocols import Candidate, Family, Fit, Posterior, Sample, Weights
+from bayesadapt.protocols import Candidate, Density, Family, Fit, Posterior, Sample, Weights
 from bayesadapt.settings import component, role
 
 _EXACT_UP_TO = 20_000
@@ -21,6 +22,7 @@ _GROUPS_PER_INTERVAL = 16
 _BEST_AXES, _BEST_MODELS = 2, 3
 _WINDOW = 0.05
 _COARSE_PADDING = 0.1
+_EM_STEPS, _EM_GAIN = 3, 0.05
 
 
 @component
@@ -85,24 +87,25 @@ class Adaptive(OnPoints):
 
     def average(self, data: Untied, support: Support, rng: np.random.Generator) -> ModelAverage:
         """The hierarchical posterior; pass its ``diagnostics.problem`` on."""
-        x, n = data.points, len(data.points)
-        candidates = list(self._candidates(data, support))
-        if n > _EXACT_UP_TO:  # one grouping for all models, or their evidences would not compare
-            cuts = np.linspace(0, 1, _GROUPS_PER_INTERVAL * default_intervals(n))
-            axes = {candidate.model.axis for candidate in candidates}
-            sample = WeightedSample.grouped(x, np.concatenate([a.breakpoints(cuts) for a in axes]))
-        else:
-            sample = WeightedSample(x, np.ones(n))
-        context = _UnitlessContext(sample, int(rng.integers(2**63)))
+        candidates, seed = list(self._candidates(data, support)), int(rng.integers(2**63))
+        n, axes = len(data.points), {candidate.model.axis for candidate in candidates}
+        context = _UnitlessContext(_sample(data.points, axes), seed)
 
         def average(chosen: list[Candidate]) -> ModelAverage:
             return model_average(chosen, log_weights(self.weights, chosen, n), context)
 
+        # The most versatile prior tries every axis, and the others only the best axes.
+        scouts = [c for c in candidates if self.family or c.model.model.prior == KINKED]
+        ranked = sorted(average(scouts).models, key=lambda model: -model.probability)
+        # Evenly spread ties would widen the density, so EM spreads them as the best scout does.
+        for _ in range(_EM_STEPS if len(data.rounded.counts) else 0):
+            pilot = context.posterior(ranked[0].candidate.model)
+            imputed = data.imputed(pilot)
+            if _gain(pilot, data.points, imputed.points) < _EM_GAIN:
+                break
+            data, context = imputed, _UnitlessContext(_sample(imputed.points, axes), seed)
         if self.family:
             return average(candidates)
-        # The most versatile prior tries every axis, and the others only the best axes.
-        scouts = [c for c in candidates if c.model.model.prior == KINKED]
-        ranked = sorted(average(scouts).models, key=lambda model: -model.probability)
         good = [m for m in ranked[:_BEST_AXES] if m.probability > _WINDOW * ranked[0].probability]
         best = {model.candidate.model.axis for model in good}
         return _window(average([c for c in candidates if c in scouts or c.model.axis in best]))
@@ -126,13 +129,29 @@ class Adaptive(OnPoints):
                 )
 
 
+def _sample(x: np.ndarray, axes: set[Axis]) -> WeightedSample:
+    """Many points are grouped; alike for all axes, or their evidences would not compare."""
+    if len(x) <= _EXACT_UP_TO:
+        return WeightedSample(x, np.ones(len(x)))
+    cuts = np.linspace(0, 1, _GROUPS_PER_INTERVAL * default_intervals(len(x)))
+    return WeightedSample.grouped(x, np.concatenate([axis.breakpoints(cuts) for axis in axes]))
+
+
+def _gain(density: Density, old: np.ndarray, new: np.ndarray) -> float:
+    """How far moving the sorted points moves their mean log density, in units of 1/√n."""
+    before, after = (np.log(density.pdf(layout.thinned(x)).clip(min=1e-300)) for x in (old, new))
+    return float(abs(np.mean(after - before)) * np.sqrt(len(old)))
+
+
 def _resolved(data: Untied, option: layout.Layout, intervals: int) -> int:
     """No interval may be shorter than the rounding, or the fit would trace its steps."""
-    roundings = layout.thinned(data.roundings)
-    if not roundings.any():
+    counts, left, right = data.rounded
+    if not len(counts):
         return intervals
-    lengths = roundings * np.exp(option.axis(layout.thinned(data.points))[1])
-    return max(int(1.001 / max(np.quantile(lengths, 0.9), 1 / intervals)), MIN_INTERVALS)
+    lengths = np.append((right - left) * np.exp(option.axis((left + right) / 2)[1]), 0)
+    weights = np.append(counts, len(data.exact))
+    length = np.quantile(lengths, 0.9, weights=weights, method="inverted_cdf")
+    return max(int(1.001 / max(length, 1 / intervals)), MIN_INTERVALS)
 
 
 def _window(average: ModelAverage) -> ModelAverage:

@@ -1,6 +1,7 @@
 """The figures of docs/fitting-accuracy.md. All times are CPU times.
 
-    python studies/benchmarks/estimator.py accuracy | coverage | speed | evidence | pictures
+    python studies/benchmarks/estimator.py accuracy | coverage | rounding | speed | evidence
+    python studies/benchmarks/estimator.py pictures
     python studies/benchmarks/estimator.py held-out FILE[:COLUMN]...
 
 "accuracy" needs KDEpy, and both it and "held-out" need R with the package logspline.
@@ -10,6 +11,7 @@ import sys
 import time
 import tomllib
 import tracemalloc
+import warnings
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -121,6 +123,24 @@ def coverage(count=15):
             print(f"  {name:24}{np.mean(hits[-count:], axis=0).round(2)}")
         means, errors = np.mean(hits, axis=0).round(3), (1.96 * stats.sem(hits)).round(3)
         print(f"n = {n}: pointwise and simultaneous {means} ± {errors}", flush=True)
+
+
+def rounding(count=40):
+    """Coverage for normal data that are rounded to integers."""
+    warnings.simplefilter("ignore", ba.TiesWarning)
+    for sd, n in ((2, 10_000), (5, 300)):
+        truth, hits = ba.NormalMixture((1,), (0,), (sd,)), []
+        x = sd * stats.norm.ppf(np.arange(1, 100) / 100)
+        for sample in samples("rounded", truth, n, int(count)):
+            fit, p = ba.AdaptiveDensity().fit(sample.points.round()), truth.pdf(x)
+            (a, b), (c, d) = fit.band(x), np.quantile(fit.functional(variance), [0.025, 0.975])
+            hits.append([((a <= p) & (p <= b)).mean(), c <= sd**2 <= d])
+        means, errors = np.mean(hits, axis=0).round(3), (1.96 * stats.sem(hits)).round(3)
+        print(f"sd {sd}, n = {n}: pointwise and of the variance {means} ± {errors}", flush=True)
+
+
+def variance(x, density):
+    return np.trapezoid(x**2 * density, x) - np.trapezoid(x * density, x) ** 2
 
 
 def cpu(call, *arguments):
@@ -256,7 +276,8 @@ def pictures():
 
 
 if __name__ == "__main__":
-    commands = {f.__name__: f for f in (accuracy, coverage, speed, evidence, held_out, pictures)}
+    functions = accuracy, coverage, rounding, speed, evidence, held_out, pictures
+    commands = {f.__name__: f for f in functions}
     if len(sys.argv) < 2 or sys.argv[1].replace("-", "_") not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1].replace("-", "_")](*sys.argv[2:])

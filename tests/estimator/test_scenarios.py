@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesadapt as ba
+from bayesadapt.estimator import ties
+from bayesadapt.estimator.data import REAL_LINE, untie
 from bayesadapt.problems.densities import joint_rule, squared_hellinger
 
 NORMAL = ba.NormalMixture((1,), (0,), (1,))
@@ -30,8 +32,61 @@ def test_rounded_values_give_a_smooth_density(n):
     fit = ba.AdaptiveDensity().fit(np.round(5 * normal(n)))
     slopes = np.sign(np.diff(fit.pdf(np.linspace(-10, 10, 401))))
     assert np.count_nonzero(np.diff(slopes)) == 1
-    # Rounding and its undoing each add 1/12 to the variance.
-    assert distance(fit, ba.NormalMixture((1,), (0,), (np.sqrt(25 + 1 / 6),))) < allowed(n, 4)
+    assert distance(fit, ba.NormalMixture((1,), (0,), (5,))) < allowed(n, 4)
+
+
+def test_rounding_does_not_widen_the_density():
+    n = 100_000
+    x = 2 * normal(n)
+    fit = ba.AdaptiveDensity().fit(x.round())
+    variances = fit.functional(lambda x, p: np.trapezoid(x**2 * p, x), size=200)
+    # Rounding errors have variance 1/12, so they move the mean square by √(4 · 4 / 12n).
+    error = np.sqrt(4 / 3 / n + variances.var() / 50)
+    assert variances.mean() == pytest.approx(np.mean(x**2), abs=4 * error)
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: (80 + x[0] + x[1]).round(1) - (80 + x[0]).round(1),
+        lambda x: (8 + x).round(1).sum(axis=0),
+        lambda x: np.where(x[1] > 0, (1000 + x[0]).round(1), (1000 + x[0]).round(1).astype("f4")),
+    ],
+    ids=["differences", "sums", "mixed floats"],
+)
+def test_floating_point_noise_splits_no_ties(compute, n):
+    x = compute(normal(3 * n).reshape(3, n))
+    noisy, clean = (untie(values, REAL_LINE).points for values in (x, x.round(1)))
+    assert noisy == pytest.approx(clean, abs=1e-4)  # float32 steps by 6e-5 at 1000
+
+
+def test_a_pole_and_rounded_clusters_are_no_noise():
+    pole = np.random.default_rng(0).gamma(0.05, size=500)
+    clusters = np.round(3 * normal(600)) + np.repeat([0, 1e5, 1e7], 200)
+    for x in (np.r_[pole, pole.max()], clusters, np.r_[clusters[:200], 1e30]):
+        # Only among the very smallest values at a pole can a gap be mistaken.
+        assert len(np.unique(x)) - (len(ties.runs(np.sort(x))) - 1) <= 2 * (x.min() > 0)
+
+
+def test_isolated_ties_stay_where_they_are():
+    bulk = 50 + 5 * normal(400)
+    with pytest.warns(ba.TiesWarning, match="atom"):
+        fit = ba.AdaptiveDensity().fit(np.r_[np.zeros(100), bulk])
+    assert 500 * fit.cdf(0) < 3  # what a count of zero leaves plausible
+    assert 500 * fit.cdf(2) == pytest.approx(100, abs=np.sqrt(100))
+    fit = ba.AdaptiveDensity().fit(np.r_[np.full(9, 1000), bulk])
+    assert 409 * (fit.cdf(1010) - fit.cdf(990)) == pytest.approx(9, abs=np.sqrt(9))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("n", "whole", "digits"), [(2000, 1960, 1), (3000, 1500, 1), (3000, 1500, 3), (3000, 2400, 12)]
+)
+def test_mixed_precision_gives_a_smooth_density(n, whole, digits):
+    x = 170 + 7 * normal(n)
+    fit = ba.AdaptiveDensity().fit(np.r_[x[:whole].round(), x[whole:].round(digits)])
+    assert distance(fit, ba.NormalMixture((1,), (170,), (7,))) < allowed(n, 4)
 
 
 @pytest.mark.parametrize(
@@ -141,3 +196,10 @@ def test_a_small_far_cluster_gets_its_mass(n, count, centre, sd):
     fit = ba.AdaptiveDensity().fit(np.r_[rng.normal(50, 5, n), rng.normal(centre, sd, count)])
     masses = (n + count) * (fit.cdf([np.inf, centre + 5 * sd]) - fit.cdf([100, centre - 5 * sd]))
     assert masses == pytest.approx(count, abs=np.sqrt(count))  # one posterior standard deviation
+
+
+def test_many_small_far_clusters_are_not_refused():
+    rng = np.random.default_rng(3)
+    x = np.r_[rng.normal(50, 5, 2000), rng.normal(np.repeat(rng.uniform(200, 1e4, 20), 7), 1)]
+    mass = len(x) * (1 - ba.AdaptiveDensity().fit(x).cdf(100))
+    assert mass == pytest.approx(140, abs=2 * np.sqrt(140))
