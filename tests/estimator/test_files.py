@@ -47,6 +47,12 @@ FORMS = {
     "blank rows": "\nid,x\n\n" + rows("{i},{x}\n,\n"),
     "title": "Old Faithful, 1990\n\nid,x\n" + rows("{i},{x}"),
     "title over one column": "Eruption times\nx\n" + rows("{x}"),
+    "times": "time,x\n" + rows("2020-01-0{i} 10:00:00,{x}"),
+    "times with no header": rows("2020-01-0{i} 10:00:00,{x}"),
+    "dates in words": "date,x\n" + rows("{i} Jan 2020,{x}"),
+    "spaces and decimal commas": "id x\n" + rows("{i} {x}", COMMAS),
+    "labels with a hash": "rank,x\n" + rows("# {i},{x}"),
+    "typographic minus": "x\n" + rows("{x}").replace("-", "\u2212"),
     "footnote": "id,x\n" + rows("{i},{x}") + "Source: a survey\n",
 }
 
@@ -72,6 +78,12 @@ def test_every_form_gives_the_clean_result(write, form):
         ("id,x\n1,lost\n2,1.5\n3,2.5\n4,0.5\n", "line 2: 'lost'"),
         ("place,x\na,1.5\nb,2.5\nTotal,4\n", "line 4 looks like a summary"),
         ("place,x\na,1,5\nb,2\nc,7,25\n", "line 2 has more fields"),
+        ("x\n989\n1.008\n1.251\n", "line 3.*decimals or thousands"),
+        ("Gewicht, kg\n71,1\n68,8\n", "one number or two"),
+        ("Gewicht,kg\n71,1\n70\n68,8\n", "one number or two"),
+        ("0\n3\n1\n7\n0\n", "line 1: '0' may be a column's name"),
+        ("country,2019\na,1500\nb,2700\nc,1810\n", "--column 2019 if it is a name"),
+        ("x\n1.5\n2_5\n3.5\n", "line 3: '2_5'"),
         ("a,b\nc,d\n", "no column holds plain numbers"),
         ("", "empty"),
     ],
@@ -85,10 +97,67 @@ def test_options_settle_doubt(write):
     assert read_column(write("3,6\n1,8\n9,25\n"), decimal=",").values.tolist() == [3.6, 1.8, 9.25]
     assert read_column(write("3,6\n1,8\n9,25\n"), "2", delimiter=",").values.tolist() == [6, 8, 25]
     assert read_column(write('x\n"1,234"\n700\n'), decimal=".").values.tolist() == [1234, 700]
+    assert read_column(write("x\n989\n1.008\n"), decimal=",").values.tolist() == [989, 1008]
+    assert read_column(write("Gewicht, kg\n71,1\n68\n"), decimal=",").values.tolist() == [71.1, 68]
     path = write("Höhe\n" + rows("{x}"), "cp1252")
     with pytest.raises(ValueError, match="--encoding"):
         read_column(path)
     assert read_column(path, encoding="cp1252").name == "Höhe"
+
+
+W = np.random.default_rng(0).normal(70, 9, 40).round(1)
+BODY = [f"p{i},{w}" for i, w in enumerate(W)]
+SUMMARIES = {
+    "statistics": ([*BODY, f"Mean,{W.mean():.1f}", "SD,9.0", "Min,49", "Max,88"], 42),
+    "a lone SD": ([*BODY, f"Std. dev.,{W.std(ddof=1):.1f}"], 42),
+    "median": ([*BODY, "Median,70.1"], 42),
+    "count": ([*BODY, ",", "n =,40"], 43),
+    "qualified total": ([*BODY, "Total sales,9999"], 42),
+    "total first": (["Total,9999", *BODY], 2),
+    "subtotal": ([*BODY[:20], "Subtotal,999", *BODY[20:]], 22),
+    "group total": ([*BODY[:20], f"East total,{W[:20].sum():.1f}", *BODY[20:]], 22),
+    "group mean": ([*BODY[:20], f"Mean,{W[:20].mean():.1f}", *BODY[20:]], 22),
+    "another language": ([*BODY, f"Summe,{W.sum():.1f}"], 42),
+    "AutoSum": ([*BODY, ",", f",{W.sum():.1f}"], 43),
+    "unnamed mean": ([*BODY, ",", f",{W.mean():.3f}"], 43),
+}
+
+
+@pytest.mark.parametrize("form", SUMMARIES)
+def test_summaries_are_not_data(write, form):
+    lines, line = SUMMARIES[form]
+    with pytest.raises(ValueError, match=f"line {line} looks like a summary"):
+        read_column(write("\n".join(["name,w", *lines])))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Max", *"abcdefghijklmnopqrs", "Total Wine", *"abcdefghijklmnopqr", "SD"],
+        ["Poor", "Good", "Good", "Average"] * 10,
+        ["huber", "mode", "trimmed", "mean"] * 10,
+        ["Total"] * 40,
+    ],
+)
+def test_labels_that_only_sound_like_summaries(write, labels):
+    text = pd.DataFrame({"label": labels, "w": W}).to_csv(index=False)
+    assert read_column(write(text)).values.tolist() == W.tolist()
+
+
+def test_headers_that_are_numbers(write):
+    for index in (False, True):
+        assert read_column(write(pd.Series(W).to_csv(index=index))).values.tolist() == W.tolist()
+    column = read_column(write("\n".join(["country,2019", *BODY])))
+    assert (column.name, column.values.tolist()) == ("2019", W.tolist())
+    path = write("country,2019,2020\na,1500,1\nb,2700,2\nc,1810,4\n")
+    assert read_column(path, "2019").values.tolist() == [1500, 2700, 1810]
+    for values in ([1987, 1990, 1975, 2001], [0, 0.3, 0, 1.2]):
+        assert read_column(write(rows("{x}", values))).values.tolist() == values
+
+
+def test_comments_among_the_data_are_shown(write):
+    column = read_column(write("\n".join(["name,w", *BODY[:9], "# p9,55.5", *BODY[9:]])))
+    assert (column.values.tolist(), column.notes) == (W.tolist(), ("# p9 55.5",))
 
 
 def test_a_wrong_column_is_explained(write):

@@ -64,9 +64,9 @@ class LocalSpline:
         for refinement in (1, 4):  # only narrow peaks need the finer Gauss rule
             marginal = Marginal(basis, self.prior, statistic, float(sample.n), refinement)
             posterior = engine.solve(marginal, rng)
-            if not (problem := posterior.diagnostics.problem):
+            if not posterior.diagnostics.problem:
                 return posterior
-        raise UnreliableError(problem, posterior)
+        raise UnreliableError(str(posterior.diagnostics.problem), posterior)
 
 
 def default_intervals(n: int) -> int:

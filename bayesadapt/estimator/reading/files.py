@@ -6,6 +6,7 @@ in the same way for every format. Where two readings give different numbers, it 
 
 import io
 import re
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -39,11 +40,11 @@ def read_column(
         if Path(path).suffix.lower() in _EXCEL:
             cells, doubtful = _read_sheet(Path(path), sheet, decimal), ","
         else:
-            text = Path(path).read_text(encoding=encoding)
+            text = numerals.plain_minus(Path(path).read_text(encoding=encoding))
             delimiter = {"\\t": "\t", "tab": "\t"}.get(delimiter or "", delimiter)
             delimiter = delimiter or _find_delimiter(text, decimal)
             cells, doubtful = _read_text(text, delimiter), ",." if delimiter == ";" else ","
-        return Table(cells).column(column, decimal, doubtful)
+        return Table(cells, column).column(decimal, doubtful)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"{path}: cannot be read as {encoding} text ({error}). Save it as UTF-8, or name its "
@@ -55,8 +56,9 @@ def read_column(
 
 def _read_sheet(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
     def as_text(cell: Any) -> str:
-        # A true number gets a form that no rule for thousands can misread.
-        return f"{cell:.16e}".replace(".", decimal or ".") if type(cell) is float else str(cell)
+        if type(cell) is float:  # it gets a form that no rule for thousands can misread
+            return f"{cell:.16e}".replace(".", decimal or ".")
+        return numerals.plain_minus(str(cell))
 
     book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
     sheets = {name: cells.map(as_text) for name, cells in book.items() if cells.size}
@@ -81,26 +83,39 @@ def _find_delimiter(text: str, decimal: str | None) -> str:
     for mark in "\t;|":
         if 2 * sum(mark in line for line in lines) > len(lines):
             return mark
-    body = [line for line in lines if re.match(r"[-+\u2212]?\d", line)]
+    body = [line for line in lines if re.match(r"[-+]?\d", line)]
     commas = 2 * sum("," in line for line in lines) > len(lines)
     if 2 * len(body) <= len(lines):  # the first column is text
         return "," if commas else " " if all(" " in line for line in lines[-2:]) else "\t"
-    if not numerals.is_number(numerals.tidy(pd.Series(body))).all():
-        spaced = all(re.search(r"[^, ] +[^, ]", line) for line in body)
-        if spaced and not any(re.search(r", |,\S*,|[^\d],", line) for line in body):
-            return " "
-        return "," if commas else "\t"
-    # Each line reads as one number, but "3,6" and "3 600" may also be two.
-    header = lines[: lines.index(body[0])][-1:]
-    for mark in ", ":
-        if all(mark in line for line in body) and decimal != mark:
-            if not header and mark == "," and decimal is None:
-                raise ValueError(
-                    f"{body[0]!r} may be one number or two. Use --decimal , or --delimiter ,"
-                )
-            if not header or mark in header[0]:
-                return mark
-    return "," if header and "," in header[0] and commas and decimal != "," else "\t"
+    header = "".join(lines[: lines.index(body[0])][-1:])
+    if numerals.is_number(pd.Series(body).str.strip()).all():
+        return _within_numbers(header, body, decimal)
+    return " " if _is_spaced(header, body) else "," if commas else "\t"
+
+
+def _is_spaced(header: str, body: list[str]) -> bool:
+    """Whether spaces separate the fields, and any commas lie within numbers."""
+    if "," in header and all(line.count(",") == header.count(",") for line in body):
+        return False
+    with_commas = pd.Series(
+        [word for line in body for word in line.split() if "," in word], dtype=str
+    )
+    in_numbers = numerals.is_number(with_commas) & ~with_commas.str.endswith(",")
+    return in_numbers.all() and all(len(line.split()) > 1 for line in body)
+
+
+def _within_numbers(header: str, body: list[str], decimal: str | None) -> str:
+    """Each line reads as one number, but "3,6" and "3 600" may also be two."""
+    split = [line for line in body if "," in line]
+    everywhere = len(split) == len(body)
+    if decimal != "," and split and ("," in header or (everywhere and not header)):
+        # "Weight, kg" may be one name; and a table's rows would all have the comma.
+        if decimal is None and not (everywhere and re.search(r",\S", header)):
+            raise ValueError(
+                f"{split[0]!r} may be one number or two. Use --decimal , or --delimiter ,"
+            )
+        return ","
+    return " " if all(" " in line for line in body) and (not header or " " in header) else "\t"
 
 
 def _read_text(text: str, delimiter: str) -> pd.DataFrame:
@@ -109,14 +124,17 @@ def _read_text(text: str, delimiter: str) -> pd.DataFrame:
     if not text.strip():
         raise ValueError("the file is empty.")
     lines = text.split("\n")
-    width = max(len(line.split(None if delimiter == " " else delimiter)) for line in lines)
+    if delimiter == " ":
+        width = max(len(line.split()) for line in lines)
+    else:
+        width = 1 + max(map(str.count, lines, repeat(delimiter)))
     if width * len(lines) > _MAX_CELLS:
         raise ValueError(f"the table has over {_MAX_CELLS:,} cells. Export the one column.")
     return pd.read_csv(
         io.StringIO(text),
         sep=r"\s+" if delimiter == " " else delimiter,
         names=range(width),
-        dtype=str,
+        dtype=object,
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,

@@ -1,5 +1,7 @@
 """Numbers as people write them in tables."""
 
+from contextlib import suppress
+
 import pandas as pd
 
 MISSING = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", ".", "?"]
@@ -16,9 +18,8 @@ _THOUSANDS = {".": ",", ",": "."}
 _GRAMMARS = {decimal: _grammar(decimal, other) for decimal, other in _THOUSANDS.items()}
 
 
-def tidy(cells: pd.Series) -> pd.Series:
-    """Stripped text, with a plain minus sign."""
-    return cells.fillna("").astype(str).str.strip().str.replace("\u2212", "-")
+def plain_minus(text: str) -> str:
+    return text.replace("\u2212", "-")
 
 
 def is_missing(cells: pd.Series) -> pd.Series:
@@ -37,6 +38,11 @@ def decimal_marks(cells: pd.Series) -> dict[str, int]:
 
 
 def parse(cells: pd.Series, decimal: str) -> pd.Series:
-    """Floats; NaN where a cell is no number."""
-    plain = cells.str.replace(f"[{_THOUSANDS[decimal]}{_GAPS}]", "", regex=True)
-    return plain.str.replace(decimal, ".").where(is_number(cells, decimal)).astype(float)
+    """Floats; not finite where a cell is no number."""
+    if decimal == ",":
+        cells = cells.str.translate(str.maketrans(_THOUSANDS))
+    with suppress(ValueError):  # plain numbers are spared the slow grammar
+        if "_" not in "".join(cells.to_numpy()):  # Python would read 1_5 as 15
+            return cells.astype(float)
+    plain = cells.str.replace(f"[,{_GAPS}]", "", regex=True)
+    return plain.where(is_number(cells, ".")).astype(float)
