@@ -1,6 +1,6 @@
 """Increasing maps from a support onto [0, 1]."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,15 @@ _HUGE = 1e300
 def warp(x: ArrayLike, foci: tuple[tuple[float, float], ...]) -> np.ndarray:
     """Σ arcsinh((x - centre) / width), or x itself with no foci."""
     x = np.asarray(x, float)
-    return np.sum([np.arcsinh((x - c) / w) for c, w in foci], axis=0) if foci else x
+    return reduce(np.add, (np.arcsinh((x - c) / w) for c, w in foci)) if foci else x
 
 
 def warp_slope(x: ArrayLike, foci: tuple[tuple[float, float], ...]) -> np.ndarray:
+    """The derivative of :func:`warp`. A complex modulus is hypot, but vectorised."""
     x = np.asarray(x, float)
-    return np.sum([1 / np.hypot(x - c, w) for c, w in foci], axis=0) if foci else np.ones(x.shape)
+    return (
+        reduce(np.add, (1 / np.abs(x - c + 1j * w) for c, w in foci)) if foci else np.ones(x.shape)
+    )
 
 
 @component

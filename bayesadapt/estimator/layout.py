@@ -121,7 +121,7 @@ def _crowd(quantiles: np.ndarray, axis: Axis, intervals: int) -> tuple[float, fl
 def _clump(x: np.ndarray, axis: Axis, intervals: int) -> tuple[float, float] | None:
     """A focus on the largest group, however small its share, that sits alone in one interval."""
     halves = axis.breakpoints(np.linspace(0, 1, 2 * intervals + 1))[1:-1]
-    below = np.pad(np.searchsorted(x, halves), 7, constant_values=(0, len(x)))
+    below = np.concatenate([[0] * 7, np.searchsorted(x, halves), [len(x)] * 7])
     starts, stops, around = below[6:-8], below[8:-6], below[14:] - below[:-14]
     sizes = np.where(stops - starts >= _CLUMP_SHARE * around, stops - starts, 0)
     if sizes.max() < _CLUMP_POINTS:

@@ -106,6 +106,8 @@ class Marginal:
         self._rules = [
             (t.nodes.values[0], t.nodes.weights) for t in (self.target, self.fine_target)
         ]
+        first, last = np.flatnonzero(statistic)[[0, -1]]  # only data can pull up a spike
+        self._occupied = slice(max(first - 3, 0), last + 4)
         self.precision, log_peak = _precision(prior)
         self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
         step = basis.intervals ** -float(order)  # turns a derivative into a difference
@@ -148,8 +150,8 @@ class Marginal:
         return State(s, log_density, gradient - pull, freedom, mode)
 
     def rule_error(self, eta: np.ndarray) -> float:
-        """By how much the likelihood's Gauss rule misses the log of a spline's mass."""
-        coarse, fine = self._rules
+        """By how much the likelihood's Gauss rule misses the log of a spline's mass near the data."""
+        (coarse, fine), eta = self._rules, eta[self._occupied]
         return abs(math.log(_integral(*fine, eta) / _integral(*coarse, eta)))
 
     def _first_guess(self) -> np.ndarray:
