@@ -70,7 +70,7 @@ class Table:
             raise ValueError("the table is empty.")
         self.numeric, last_above = _layout(cells)
         self.above, self.body = cells.loc[:last_above], cells.loc[last_above + 1 :]
-        notes = [*self._take_comments(), *self._take_notes()]
+        footnotes, comments = self._take_notes(), self._take_comments()
         if len(self.body) == 1 and self.above.empty:  # all the numbers on one line
             lines = self.body.index.repeat(cells.shape[1])
             self.body, self.numeric = pd.DataFrame(self.body.to_numpy().T, lines), [0]
@@ -82,18 +82,17 @@ class Table:
         if numbered:
             header, self.body = self.body.iloc[0], self.body.iloc[1:]
             self.above = cells.loc[: header.name]
-        self.notes = (
-            (*_as_text(self.above), *notes) if numbered or len(self.above) > 1 else (*notes,)
-        )
+        titles = _as_text(self.above) if numbered or len(self.above) > 1 else []
+        self.notes = (*titles, *comments, *footnotes)
         if header is None:
             self.names = {key: f"column {i + 1}" for i, key in enumerate(self.body.columns)}
         else:
             self.names = {key: name.removeprefix("# ") for key, name in header.items()}
 
     def _take_comments(self) -> list[str]:
-        """Rows that start with "# ", unless most do, which makes it part of their labels."""
+        """Rows that start with "# ", unless all do, which makes it part of their labels."""
         comments = self.body.iloc[:, 0].to_numpy("U2") == "# "
-        if not 0 < comments.mean() <= 0.5:
+        if comments.all() or not comments.any():
             return []
         notes, self.body = _as_text(self.body[comments]), self.body[~comments]
         return notes
