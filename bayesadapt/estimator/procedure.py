@@ -12,6 +12,7 @@ from bayesadapt.context import Context
 from bayesadapt.estimator import layout
 from bayesadapt.estimator.axis import Axis
 from bayesadapt.estimator.data import REAL_LINE, Support, Untied, WeightedSample, untie
+from bayesadapt.estimator.local.engine import NestedLaplace
 from bayesadapt.estimator.local.model import KINKED, MIN_INTERVALS, LocalFamily, default_intervals
 from bayesadapt.estimator.transformed import Transformed
 from bayesadapt.protocols import Candidate, Density, Family, Fit, Posterior, Sample, Weights
@@ -23,6 +24,7 @@ _BEST_AXES, _BEST_MODELS = 2, 3
 _WINDOW = 0.05
 _COARSE_PADDING = 0.1
 _EM_STEPS, _EM_GAIN = 3, 0.05
+_QUICK = NestedLaplace(steps=8)
 
 
 @component
@@ -62,7 +64,7 @@ class _UnitlessContext(Context):
 
     def posterior(self, model: Any, engine: Any = None) -> Posterior:
         fresh = Context(self.sample, self.seed)
-        return self.shared(model, lambda: fresh.posterior(_Unitless(model), engine))
+        return self.shared((model, engine), lambda: fresh.posterior(_Unitless(model), engine))
 
 
 @component
@@ -99,7 +101,7 @@ class Adaptive(OnPoints):
         ranked = sorted(average(scouts).models, key=lambda model: -model.probability)
         # Evenly spread ties would widen the density, so EM spreads them as the best scout does.
         for _ in range(_EM_STEPS if len(data.rounded.counts) else 0):
-            pilot = context.posterior(ranked[0].candidate.model)
+            pilot = context.posterior(ranked[0].candidate.model, None if self.family else _QUICK)
             imputed = data.imputed(pilot)
             if _gain(pilot, data.points, imputed.points) < _EM_GAIN:
                 break

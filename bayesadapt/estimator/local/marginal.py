@@ -150,7 +150,7 @@ class Marginal:
         return State(s, log_density, gradient - pull, freedom, mode)
 
     def rule_error(self, eta: np.ndarray) -> float:
-        """By how much the likelihood's Gauss rule misses the log of a spline's mass near the data."""
+        """The error of the likelihood's Gauss rule in the log of a spline's mass near the data."""
         (coarse, fine), eta = self._rules, eta[self._occupied]
         return abs(math.log(_integral(*fine, eta) / _integral(*coarse, eta)))
 
