@@ -1,25 +1,11 @@
 """``bayesadapt fit``: a density estimate from a column of a file."""
 
-import gc
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 _NOTES_SHOWN = 20
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Modules are never garbage, yet the collector would spend a fifth of the run on them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @click.command()
@@ -49,8 +35,7 @@ def fit(
     **form: str,
 ) -> None:
     """Estimate a density from a CSV, TSV, text or Excel FILE; write density.csv and density.png."""
-    with _importing():
-        from bayesadapt.estimator.reading.files import read_column
+    from bayesadapt.estimator.reading.files import read_column
 
     data = read_column(file, column, **form)
     click.echo(f"{data.name}: {len(data.values):,} values; dropped {data.missing:,} missing.")
@@ -59,11 +44,10 @@ def fit(
     if len(data.notes) > _NOTES_SHOWN:
         click.echo(f"Not read as data: {len(data.notes) - _NOTES_SHOWN:,} more lines.")
 
-    with _importing():
-        import pandas as pd
+    import pandas as pd
 
-        from bayesadapt import plotting
-        from bayesadapt.estimator.density import AdaptiveDensity
+    from bayesadapt import plotting
+    from bayesadapt.estimator.density import AdaptiveDensity
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)

@@ -61,11 +61,11 @@ def _fall(
 ) -> float:
     """How far the objective falls below its tangent; exact even where it is of size 10^12."""
     fall = 0.0
-    for k in range(masses.shape[0]):
-        for g in range(masses.shape[1]):
-            x = min(length * spline[k, g], 300.0)
+    for g in range(masses.shape[0]):
+        for k in range(masses.shape[1]):
+            x = min(length * spline[g, k], 300.0)
             series = x * x * (1 / 2 + x * (1 / 6 + x / 24))
-            fall += masses[k, g] * (series if abs(x) < 0.03 else exp(x) - 1 - x)
+            fall += masses[g, k] * (series if abs(x) < 0.03 else exp(x) - 1 - x)
     for j in range(len(z_step)):
         fall += precisions[j] * (length * z_step[j]) ** 2 / 2
         for side in range(2 if barrier.strength else 0):

@@ -78,7 +78,7 @@ class Target:
         return np.log((self.statistic.clip(min=0) + 0.5) / (self.n * self.basis.areas() + 0.5))
 
     def masses(self, eta: np.ndarray) -> np.ndarray:
-        """Each node's term of nS(η), shape (intervals, nodes)."""
+        """Each node's term of nS(η), shape (nodes, intervals)."""
         return bsplines.exp_masses(self.nodes, eta, self.n)
 
     def exponent(self, eta: np.ndarray) -> np.ndarray:

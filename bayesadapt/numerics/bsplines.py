@@ -91,7 +91,7 @@ class Basis:
     def areas(self) -> np.ndarray:
         """∫ B."""
         nodes = self.nodes(self.order)
-        return gather(nodes, np.tile(nodes.weights, (self.intervals, 1)))
+        return gather(nodes, np.outer(nodes.weights, np.ones(self.intervals)))
 
     def pieces(self, coefficients: np.ndarray) -> np.ndarray:
         """Legendre coefficients of splines on each interval: (..., J) -> (..., K, order)."""
@@ -112,13 +112,13 @@ def _run(nodes: Nodes, shape: int) -> range:
 
 @kernel
 def at_nodes(nodes: Nodes, coefficients: np.ndarray) -> np.ndarray:
-    """One spline at every node, shape (intervals, nodes)."""
+    """One spline at every node, shape (nodes, intervals)."""
     result = np.zeros((len(nodes.weights), len(nodes.shape)))
     for shape, i, g in np.ndindex(nodes.values.shape):
         value, later = nodes.values[shape, i, g], coefficients[i:]
         for k in _run(nodes, shape):
             result[g, k] += value * later[k]
-    return _transposed(result)
+    return result
 
 
 @kernel
@@ -132,25 +132,23 @@ def _transposed(array: np.ndarray) -> np.ndarray:
 
 @kernel
 def exp_masses(nodes: Nodes, coefficients: np.ndarray, scale: float) -> np.ndarray:
-    """Each node's term of scale · ∫ exp(spline), shape (intervals, nodes)."""
+    """Each node's term of scale · ∫ exp(spline), shape (nodes, intervals)."""
     masses = at_nodes(nodes, coefficients)
-    flat = masses.reshape(-1)
-    for i in range(len(flat)):
-        flat[i] = exp(min(flat[i], 300.0))
-    for k in range(len(masses)):
-        for g in range(len(nodes.weights)):
-            masses[k, g] *= scale * nodes.weights[g]
+    for g in range(len(masses)):
+        weight = scale * nodes.weights[g]
+        for k in range(masses.shape[1]):
+            masses[g, k] = weight * exp(masses[g, k] if masses[g, k] < 300 else 300.0)
     return masses
 
 
 @kernel
 def gather(nodes: Nodes, masses: np.ndarray) -> np.ndarray:
     """Σ mass · B over the nodes: the transpose of :func:`at_nodes`."""
-    result, by_node = np.zeros(len(masses) + nodes.values.shape[1] - 1), _transposed(masses)
+    result = np.zeros(len(nodes.shape) + nodes.values.shape[1] - 1)
     for shape, i, g in np.ndindex(nodes.values.shape):
         value, later = nodes.values[shape, i, g], result[i:]
         for k in _run(nodes, shape):
-            later[k] += value * by_node[g, k]
+            later[k] += value * masses[g, k]
     return result
 
 
@@ -159,13 +157,13 @@ def precision(
     nodes: Nodes, masses: np.ndarray, rows: np.ndarray, penalties: np.ndarray
 ) -> np.ndarray:
     """The band of Σ mass · BBᵀ + Aᵀ diag(penalties) A, for the band ``rows`` of A."""
-    values, by_node = nodes.values, _transposed(masses)
+    values = nodes.values
     diagonals = np.zeros((max(values.shape[1], rows.shape[1]), len(rows)))
     for shape, i, g in np.ndindex(values.shape):
         for j in range(i + 1):
             value, later = values[shape, i, g] * values[shape, j, g], diagonals[i - j, i:]
             for k in _run(nodes, shape):
-                later[k] += value * by_node[g, k]
+                later[k] += value * masses[g, k]
     band = _transposed(diagonals)
     banded.add_penalty(rows, penalties, band)
     return band
@@ -181,4 +179,4 @@ def variance_at_nodes(nodes: Nodes, covariance: np.ndarray) -> np.ndarray:
             value, later = values[shape, i, g] * values[shape, j, g], diagonals[i - j, i:]
             for k in _run(nodes, shape):
                 result[g, k] += (value if i == j else 2 * value) * later[k]
-    return _transposed(result)
+    return result

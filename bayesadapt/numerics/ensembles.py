@@ -151,10 +151,10 @@ def exp_remainders(
             recent[slot, d] = columns[j, d]
         for g in range(len(nodes.weights) if k >= 0 else 0):
             if cubic and mild[k]:
-                _add_series(nodes.values[nodes.shape[k], :, g], masses[k, g], recent, k, part)
+                _add_series(nodes.values[nodes.shape[k], :, g], masses[g, k], recent, k, part)
                 continue
             _at_node(nodes, k, g, columns, x)
-            mass = masses[k, g]
+            mass = masses[g, k]
             for d in range(size):
                 total[d] += mass * (exp(x[d]) - 1 - x[d] * (1 + x[d] / 2))
         if slot == 3 or j == len(columns) - 1:
@@ -186,7 +186,7 @@ def exp_excess(
     for k in range(len(nodes.shape)):
         for g in range(len(nodes.weights)):
             _at_node(nodes, k, g, columns, x)
-            mass = masses[k, g]
+            mass = masses[g, k]
             for d in range(size):
                 u = x[d]
                 x[d] = mass * (exp(u) - 1 - curvature * u)

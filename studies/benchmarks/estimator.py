@@ -1,7 +1,6 @@
 """The figures of docs/fitting-accuracy.md. All times are CPU times.
 
     python studies/benchmarks/estimator.py accuracy | coverage | rounding | speed | evidence
-    python studies/benchmarks/estimator.py pictures
     python studies/benchmarks/estimator.py held-out FILE[:COLUMN]...
 
 "accuracy" needs KDEpy, and both it and "held-out" need R with the package logspline.
@@ -14,23 +13,19 @@ import tracemalloc
 import warnings
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
-from sklearn import datasets
 from sklearn.mixture import GaussianMixture
 
 import bayesadapt as ba
-from bayesadapt import plotting
 from bayesadapt.context import Context
 from bayesadapt.estimator.data import REAL_LINE
 from bayesadapt.estimator.local.marginal import KNOTS
 from bayesadapt.estimator.peers import r_logspline
-from bayesadapt.logspline import fda
-from bayesadapt.logspline.model import solve
-from bayesadapt.logspline.region import pull_back
+from bayesadapt.logspline.solver import solve
+from bayesadapt.numerics.banded import pull_back
 from bayesadapt.problems.densities import squared_hellinger
 from bayesadapt.settings import build, stream
 from bayesadapt.study.bundled import find_study
@@ -186,8 +181,7 @@ def inner_error(posterior, rng):
     _, precisions, means, _ = marginal.gaussian(peak.s)
     statistic = target.statistic + pull_back(target.region.rows, precisions * means)
     region = target.region._replace(precisions=precisions)
-    target = replace(posterior.target, region=region, statistic=statistic)
-    object.__setattr__(target, "rough_fit", lambda: peak.mode.eta)
+    target = replace(posterior.target, region=region, statistic=statistic, near=peak.mode.eta)
     return laplace - (solve(target, None, rng).log_evidence - precisions @ means**2 / 2)
 
 
@@ -239,44 +233,8 @@ def held_out(*files):
         print(f"{file}: n = {len(x)}, {gains.mean():+.4f}, standard error {stats.sem(gains):.4f}")
 
 
-def pictures():
-    """The figures of docs/fitting.md."""
-    from skfda.exploratory.depth import ModifiedBandDepth
-    from skfda.exploratory.visualization import Boxplot
-    from skfda.preprocessing.dim_reduction import FPCA
-
-    folder = Path(__file__).parents[2] / "figures" / "fitting"
-    folder.mkdir(parents=True, exist_ok=True)
-    flavanoids = datasets.load_wine(as_frame=True).data["flavanoids"]
-    area = datasets.load_breast_cancer(as_frame=True).data["mean area"]
-    fit, grid = ba.AdaptiveDensity((0, np.inf)).fit(flavanoids), np.linspace(0.2, 4, 100)
-    curves = fda.density_draws(fit.posterior_, grid, 200, 0)
-    with plotting.style():
-        figure, (left, right) = plotting.panels(2)
-        fit.plot(left).set_title("178 wines")
-        ba.AdaptiveDensity().fit(area).plot(right, simultaneous=True).set_title("569 tumours")
-        plotting.save(figure, folder / "fits.png")
-
-        figure, (band, box, components) = plotting.panels(3)
-        deepest = curves.data_matrix[np.argsort(-ModifiedBandDepth()(curves))[:180], :, 0]
-        band.fill_between(grid, deepest.min(axis=0), deepest.max(axis=0), alpha=0.25, linewidth=0)
-        band.plot(grid, deepest[0], color=plotting.COLOURS[0])
-        band.set(title="The deepest draw, and the deepest 90%", ylabel="density")
-        Boxplot(curves, depth_method=ModifiedBandDepth(), axes=box).plot()
-        box.set_title("Functional boxplot")
-        pca = FPCA(n_components=3).fit(curves)
-        for i, share in enumerate(pca.explained_variance_ratio_):
-            line = plotting.series(i) | {"marker": "", "label": f"{share:.0%}"}
-            components.plot(grid, pca.components_.data_matrix[i, :, 0], **line)
-        components.set_title("Principal components")
-        components.legend()
-        for ax in (band, box, components):
-            ax.set_xlabel("flavanoids")
-        plotting.save(figure, folder / "fda.png")
-
-
 if __name__ == "__main__":
-    functions = accuracy, coverage, rounding, speed, evidence, held_out, pictures
+    functions = accuracy, coverage, rounding, speed, evidence, held_out
     commands = {f.__name__: f for f in functions}
     if len(sys.argv) < 2 or sys.argv[1].replace("-", "_") not in commands:
         sys.exit(__doc__)

@@ -113,8 +113,8 @@ class Whitened:
         self.colour = np.eye(size)
         banded.colour(factor, self.colour)
         variances = bsplines.variance_at_nodes(target.nodes, banded.inverse_band(factor))
-        self.mild = variances.max(axis=1) < ensembles.MILD**2
-        values, masses = _by_node(target.nodes), np.ascontiguousarray(self.peak.masses.T)
+        self.mild = variances.max(axis=0) < ensembles.MILD**2
+        values, masses = _by_node(target.nodes), self.peak.masses
         expected, n = bsplines.gather(target.nodes, self.peak.masses), masses.sum()
 
         def potential(white):

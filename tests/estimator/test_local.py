@@ -34,12 +34,12 @@ def posterior():
 def test_the_bordered_band_matches_dense_algebra(posterior):
     marginal, mode = posterior.marginal, posterior.peak.mode
     problem, size = marginal.problem, len(mode.eta)
-    residual = np.column_stack([dense(problem.rows), -problem.loadings])
+    residual = np.column_stack([dense(problem.rows.T), -problem.loadings])
     hessian = residual.T * marginal.gaussian(posterior.peak.s)[1] @ residual
-    gram = dense(marginal.target.precision(mode.masses.T.copy(), np.zeros(size)).T)
+    gram = dense(marginal.target.precision(mode.masses, np.zeros(size)).T)
     hessian[:-1, :-1] += gram + np.tril(gram, -1).T
     hessian[-1, -1] += 1
-    log_determinant = np.log(mode.c_precision) - np.log(mode.factor[0]).sum()
+    log_determinant = np.log(mode.c_precision) + 2 * np.log(mode.factor[:, 0]).sum()
     assert log_determinant == pytest.approx(np.linalg.slogdet(hessian)[1], abs=1e-6)
     variances = np.diag(residual @ np.linalg.solve(hessian, residual.T))
     assert conditional.residual_moments(problem, mode)[1] == pytest.approx(variances, rel=1e-6)

@@ -32,16 +32,16 @@ def test_sums_over_nodes_match_dense_algebra(basis, scale):
     splines, masses = design(basis, x) @ columns, rng.random((basis.intervals, 7))
     remainders = masses.ravel() @ (np.expm1(splines) - splines - splines**2 / 2)
     mild = np.abs(splines).reshape(basis.intervals, -1).max(axis=1) < 4 * ensembles.MILD
-    found = ensembles.exp_remainders(nodes, masses, columns, mild)
+    found = ensembles.exp_remainders(nodes, masses.T.copy(), columns, mild)
     # The series errs by its next term, and single precision by a few roundings of each term.
     error = masses.ravel() @ (splines.clip(-0.4, 0.4) ** 8 / 3e4 + 1e-6 * scale * splines**2)
     assert (np.abs(found - remainders) <= error + 1e-13 * (1 + np.abs(remainders))).all()
-    excess, gradient = ensembles.exp_excess(nodes, masses, columns, 1.0)
+    excess, gradient = ensembles.exp_excess(nodes, masses.T.copy(), columns, 1.0)
     slopes = masses.reshape(-1, 1) * (np.expm1(splines) - splines)
     assert_allclose(excess, remainders, 1e-9, 1e-13)
     assert_allclose(gradient, design(basis, x).T @ slopes, 1e-9, 1e-13)
     assert_allclose(ensembles.exp_integrals(nodes, columns), weights @ np.exp(splines), 1e-13)
-    assert_allclose(bsplines.gather(nodes, masses), masses.ravel() @ design(basis, x))
+    assert_allclose(bsplines.gather(nodes, masses.T.copy()), masses.ravel() @ design(basis, x))
 
 
 @given(bases)
@@ -51,7 +51,7 @@ def test_banded_algebra_matches_dense(basis):
     values = design(basis, legendre.composite(basis.edges, 7)[0])
     dense = values.T @ (masses.reshape(-1, 1) * values) + np.eye(basis.dimension)
     ones = np.ones(basis.dimension)
-    band = bsplines.precision(basis.nodes(7), masses, ones[:, None], ones)
+    band = bsplines.precision(basis.nodes(7), masses.T.copy(), ones[:, None], ones)
     factor, inverse = banded.factorise(band), np.linalg.inv(dense)
     right, root = rng.normal(size=basis.dimension), np.eye(basis.dimension)
     banded.colour(factor, root)
@@ -62,7 +62,7 @@ def test_banded_algebra_matches_dense(basis):
     assert_allclose(transposed, root.T, atol=1e-12)
     assert_allclose(banded.multiply(factor, root @ right), right)
     assert_allclose(banded.pull_back(factor, root.T @ right), right)
-    assert_allclose(variances.ravel(), np.diag(values @ inverse @ values.T))
+    assert_allclose(variances.T.ravel(), np.diag(values @ inverse @ values.T))
     assert_allclose(
         banded.log_gaussian_volume(factor), np.linalg.slogdet(2 * np.pi * inverse)[1] / 2
     )

@@ -57,7 +57,7 @@ def _objective(
     masses = bsplines.exp_masses(problem.nodes, eta, problem.n)
     z = banded.multiply(problem.rows, eta) - means - c * problem.loadings
     value = dot(eta, problem.statistic) - (dot(z, precisions * z) + c * c) / 2
-    return value - masses.sum(), z, masses
+    return value - dot(np.ones(masses.size), masses.ravel()), z, masses
 
 
 @kernel

@@ -11,8 +11,8 @@ from bayesadapt.estimator.local.conditional import Mode, Problem, find_mode, res
 from bayesadapt.estimator.local.prior import LocalPrior
 from bayesadapt.logspline.smoothing import smoothing_region
 from bayesadapt.logspline.target import Target
-from bayesadapt.numerics.bsplines import Basis
-from bayesadapt.numerics.compiled import exp, kernel
+from bayesadapt.numerics.bsplines import Basis, Nodes, exp_masses
+from bayesadapt.numerics.compiled import kernel, summing_kernel
 
 KNOTS = 32
 """s is linear between this many equally spaced values."""
@@ -81,14 +81,25 @@ def _slopes(
 
 
 @kernel
-def _integral(values: np.ndarray, weights: np.ndarray, eta: np.ndarray) -> float:
-    """∫ exp(spline), from the B-splines at one interval's nodes; it vectorises over intervals."""
-    terms = np.zeros(len(eta) - 3)
-    for g, weight in enumerate(weights):
-        a, b, c, d = values[0, g], values[1, g], values[2, g], values[3, g]
-        for k in range(len(terms)):
-            terms[k] += weight * exp(a * eta[k] + b * eta[k + 1] + c * eta[k + 2] + d * eta[k + 3])
-    return terms.sum()
+def _rule_error(coarse: Nodes, fine: Nodes, eta: np.ndarray, first: int, stop: int) -> float:
+    """|log| of the ratio of two rules' masses on a run of intervals."""
+    steepest = 0.0
+    for j in range(first, min(stop + 2, len(eta) - 1)):
+        steepest = max(steepest, abs(eta[j + 1] - eta[j]))
+    if steepest < 1:  # too gentle to hide anything between the nodes
+        return 0.0
+    masses = exp_masses(coarse, eta, 1.0), exp_masses(fine, eta, 1.0)
+    return abs(math.log(_total(masses[1], first, stop) / _total(masses[0], first, stop)))
+
+
+@summing_kernel
+def _total(masses: np.ndarray, first: int, stop: int) -> float:
+    total = 0.0
+    for g in range(len(masses)):
+        row = masses[g, first:stop]
+        for k in range(len(row)):
+            total += row[k]
+    return total
 
 
 class Marginal:
@@ -103,11 +114,8 @@ class Marginal:
         node_count = refinement * min(max(512 // basis.intervals, 4), 16)
         self.prior, self.target = prior, Target(basis, region, statistic, n, node_count)
         self.fine_target = replace(self.target, node_count=3 * node_count)
-        self._rules = [
-            (t.nodes.values[0], t.nodes.weights) for t in (self.target, self.fine_target)
-        ]
         first, last = np.flatnonzero(statistic)[[0, -1]]  # only data can pull up a spike
-        self._occupied = slice(max(first - 3, 0), last + 4)
+        self._occupied = max(int(first) - 3, 0), int(last) + 1
         self.precision, log_peak = _precision(prior)
         self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
         step = basis.intervals ** -float(order)  # turns a derivative into a difference
@@ -149,8 +157,7 @@ class Marginal:
 
     def rule_error(self, eta: np.ndarray) -> float:
         """The error of the likelihood's Gauss rule in the log of a spline's mass near the data."""
-        (coarse, fine), eta = self._rules, eta[self._occupied]
-        return abs(math.log(_integral(*fine, eta) / _integral(*coarse, eta)))
+        return _rule_error(self.target.nodes, self.fine_target.nodes, eta, *self._occupied)
 
     def _first_guess(self) -> np.ndarray:
         counts = np.convolve(self.target.statistic.clip(min=0), np.full(7, 1 / 7), "same")

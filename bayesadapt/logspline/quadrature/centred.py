@@ -37,11 +37,11 @@ class _Proposal(NamedTuple):
 def _expand(nodes: Nodes, masses: np.ndarray, factor: np.ndarray) -> tuple:
     """The log density's largest variance, and the proposal's shift, pull and mild intervals."""
     terms, widest = bsplines.variance_at_nodes(nodes, banded.inverse_band(factor)), 0.0
-    mild = np.empty(len(masses), np.bool_)
-    for k in range(len(masses)):
+    mild = np.empty(len(nodes.shape), np.bool_)
+    for k in range(len(mild)):
         here = 0.0
-        for g in range(masses.shape[1]):
-            here, terms[k, g] = max(here, terms[k, g]), -masses[k, g] * terms[k, g] / 2
+        for g in range(len(masses)):
+            here, terms[g, k] = max(here, terms[g, k]), -masses[g, k] * terms[g, k] / 2
         widest, mild[k] = max(widest, here), here < ensembles.MILD**2
     pull = bsplines.gather(nodes, terms)
     return widest, banded.solve(factor, pull), pull, mild

@@ -59,10 +59,10 @@ def _node_moments(mass: float, precision: float, slope: float, x: float) -> tupl
 
 @kernel
 def _update_nodes(sites: Sites, means: np.ndarray, variances: np.ndarray, damping: float) -> None:
-    for k in range(means.shape[0]):
-        for g in range(means.shape[1]):
-            mass, mean, variance = sites.masses[k, g], means[k, g], variances[k, g]
-            old_precision, old_slope = sites.node_precisions[k, g], sites.node_slopes[k, g]
+    for g in range(means.shape[0]):
+        for k in range(means.shape[1]):
+            mass, mean, variance = sites.masses[g, k], means[g, k], variances[g, k]
+            old_precision, old_slope = sites.node_precisions[g, k], sites.node_slopes[g, k]
             if variance < 0.05:
                 precision = mass * math.exp(mean + variance / 2)
                 slope = precision * mean - mass * math.expm1(mean + variance / 2)
@@ -72,8 +72,8 @@ def _update_nodes(sites: Sites, means: np.ndarray, variances: np.ndarray, dampin
                 mean, variance = _node_moments(mass, cavity, cavity_slope + mass, mean)
                 precision = max(1 / variance - cavity, 0.0)
                 slope = mean * (cavity + precision) - cavity_slope
-            sites.node_precisions[k, g] += damping * (precision - old_precision)
-            sites.node_slopes[k, g] += damping * (slope - old_slope)
+            sites.node_precisions[g, k] += damping * (precision - old_precision)
+            sites.node_slopes[g, k] += damping * (slope - old_slope)
 
 
 @kernel

@@ -75,9 +75,9 @@ def add_interval(
             for p in range(len(x)):
                 x[p] += value * recent[i, p]
         mass, half, slope = (
-            sites.masses[k, g],
-            sites.node_precisions[k, g] / 2,
-            sites.node_slopes[k, g],
+            sites.masses[g, k],
+            sites.node_precisions[g, k] / 2,
+            sites.node_slopes[g, k],
         )
         for p in range(len(x)):
             gains[p] += x[p] * (half * x[p] - slope) - mass * (exp(x[p]) - 1 - x[p])
