@@ -15,14 +15,15 @@ def factorise(band: np.ndarray) -> np.ndarray:
     factor = band.copy()
     size, width = factor.shape
     for j in range(size - 1, -1, -1):
-        pivot = np.sqrt(factor[j, 0]) if factor[j, 0] > 0 else np.nan
-        factor[j, 0] = pivot
-        reach = min(width, j + 1)
+        pivot, reach = factor[j, 0] if factor[j, 0] > 0 else np.nan, min(width, j + 1)
+        inverse = 1 / pivot  # the next row need not wait for the square root
         for k in range(1, reach):
-            factor[j, k] /= pivot
-        for k in range(1, reach):
-            for i in range(k, reach):
-                factor[j - k, i - k] -= factor[j, k] * factor[j, i]
+            ratio, earlier = factor[j, np.uint64(k)] * inverse, np.uint64(j - k)
+            for i in range(reach - k):
+                factor[earlier, i] -= ratio * factor[j, np.uint64(i + k)]
+        scale = np.sqrt(inverse)
+        for k in range(reach):
+            factor[j, k] *= scale
     return factor
 
 

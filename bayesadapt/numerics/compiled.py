@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,15 +13,24 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# numba misses changes to a callee in another file. Kernels call across files only into this
-# folder, so a cache named after its contents cannot go stale.
-_STAMP = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("bayesadapt"))  # type: ignore
+
+
+@cache
+def _cache_folder(source: Path) -> str:
+    """numba misses changes to a callee in another file.
+
+    A kernel calls only into its own folder and this one, so a cache that is named after their
+    contents cannot go stale.
+    """
+    files = sorted({*source.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return str(_CACHE / hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16])
 
 
 def _compile(function: F, fastmath: set[str], **more: bool) -> F:
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE / _STAMP.hexdigest()[:16])
+    folder = _cache_folder(Path(function.__code__.co_filename).parent)
+    previous, config.CACHE_DIR = config.CACHE_DIR, folder
     try:
         options = {
             "fastmath": fastmath,

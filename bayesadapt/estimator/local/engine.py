@@ -1,5 +1,6 @@
 """Nested Laplace approximations: over the spline given its scales, then over the scales."""
 
+import math
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import islice
@@ -109,17 +110,18 @@ class LocalPosterior:
         angle = _ANGLE
         while True:
             momentum = _PERSISTENCE * momentum + renewal * rng.standard_normal(KNOTS)
-            cosine, sine, kicked = np.cos(angle), np.sin(angle), momentum + angle / 2 * force
+            cosine, sine, kicked = math.cos(angle), math.sin(angle), momentum + angle / 2 * force
             moved = cosine * position + sine * kicked
             trial = self.marginal.at(self.peak.s + root @ moved, state.mode)
             new_force = trial.gradient @ root + moved
             turned = cosine * kicked - sine * position + angle / 2 * new_force
-            gain = trial.log_density - state.log_density + (momentum**2 - turned**2).sum() / 2
+            gain = trial.log_density - state.log_density
+            gain += (momentum - turned) @ (momentum + turned) / 2
             if gain > -rng.standard_exponential():
                 state, position, momentum, force = trial, moved, turned, new_force
             else:
                 momentum = -momentum
-            angle = _ANGLE * rng.uniform(0.5, 1.3)
+            angle = _ANGLE * (0.5 + 0.8 * rng.random())
             yield state
 
     @cached_property

@@ -12,7 +12,7 @@ from bayesadapt.estimator.local.prior import LocalPrior
 from bayesadapt.logspline.smoothing import smoothing_region
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.bsplines import Basis, Nodes, exp_masses
-from bayesadapt.numerics.compiled import kernel, summing_kernel
+from bayesadapt.numerics.compiled import dot, kernel, summing_kernel
 
 KNOTS = 32
 """s is linear between this many equally spaced values."""
@@ -37,11 +37,24 @@ def _precision(prior: LocalPrior) -> tuple[np.ndarray, float]:
     return precision, np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
 
 
+class _Scales(NamedTuple):
+    """How s sets the prior of the differences, and its own prior."""
+
+    places: np.ndarray
+    """Where each r-th difference lies among the knots of s."""
+    unit: np.ndarray
+    """The precisions at s = 0."""
+    floor: float
+    drift: float
+    skew: float
+    level: float
+    precision: np.ndarray
+
+
 @kernel
-def _gaussian(
-    s: np.ndarray, places: np.ndarray, unit: np.ndarray, floor: float, drift: float, skew: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+def _gaussian(law: _Scales, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Each difference's scale, precision and mean, and what they add to the log normaliser."""
+    places, unit, floor, drift, skew, _, _ = law
     scales, precisions, means = np.zeros(len(unit)), unit.copy(), np.zeros(len(unit))
     log_normaliser, product, order = 0.0, 1.0, len(unit) - len(places)
     for i, place in enumerate(places):
@@ -57,9 +70,7 @@ def _gaussian(
 
 @kernel
 def _slopes(
-    places: np.ndarray,
-    floor: float,
-    skew: float,
+    law: _Scales,
     scales: np.ndarray,
     precisions: np.ndarray,
     z: np.ndarray,
@@ -67,6 +78,7 @@ def _slopes(
     variances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log evidence's gradient in s, and the degrees of freedom at each knot."""
+    places, floor, skew = law.places, law.floor, law.skew
     gradient, freedom = np.zeros(KNOTS), np.zeros(KNOTS)
     for i, place in enumerate(places):
         j, knot = len(z) - len(places) + i, int(place)
@@ -102,6 +114,33 @@ def _total(masses: np.ndarray, first: int, stop: int) -> float:
     return total
 
 
+@kernel
+def _state(
+    problem: Problem,
+    law: _Scales,
+    fine: Nodes,
+    occupied: tuple[int, int],
+    s: np.ndarray,
+    eta: np.ndarray,
+    c: float,
+) -> tuple[float, np.ndarray, np.ndarray, Mode]:
+    """The rest of the State at s, up to a constant, by a search from (η, c)."""
+    scales, precisions, means, log_normaliser = _gaussian(law, s)
+    mode = find_mode(problem, precisions, means, eta, c)
+    if mode.log_volume == -np.inf:
+        return -np.inf, np.zeros(KNOTS), np.zeros(KNOTS), mode
+    shifts, variances = residual_moments(problem, mode)
+    gradient, freedom = _slopes(law, scales, precisions, mode.residuals, shifts, variances)
+    # A spike between the Gauss nodes would raise the likelihood for free: charge for it.
+    missed = problem.n * _rule_error(problem.nodes, fine, mode.eta, *occupied)
+    log_density, centred = mode.log_volume - log_normaliser - missed, s - law.level
+    for knot in range(KNOTS):
+        pull = dot(law.precision[knot], centred)
+        gradient[knot] -= pull
+        log_density -= pull * centred[knot] / 2
+    return log_density, gradient, freedom, mode
+
+
 class Marginal:
     """Evaluates log ∫ likelihood × prior dθ as a function of s."""
 
@@ -117,43 +156,25 @@ class Marginal:
         first, last = np.flatnonzero(statistic)[[0, -1]]  # only data can pull up a spike
         self._occupied = max(int(first) - 3, 0), int(last) + 1
         self.precision, log_peak = _precision(prior)
-        self._places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
+        places = np.linspace(0, KNOTS - 1 - 1e-9, size - order)
         step = basis.intervals ** -float(order)  # turns a derivative into a difference
-        self._drift, self._skew = step * prior.drift, step * prior.skew
-        self._floor = basis.intervals / n / _STIFFEST * region.precisions[-1]
+        floor = basis.intervals / n / _STIFFEST * region.precisions[-1]
+        moments = step * prior.drift, step * prior.skew, float(prior.level), self.precision
+        self._law = _Scales(places, region.precisions, floor, *moments)
         loadings = np.where(np.arange(size) < order, 0, prior.drift_sd * step)
         self.problem = Problem(self.target.nodes, statistic, n, region.rows, loadings)
         self._constant = self.target.log_constant + n + log_peak
 
     def gaussian(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """The prior given s: the differences' scales, precisions and means, and a normaliser."""
-        unit = self.target.region.precisions
-        return _gaussian(s, self._places, unit, self._floor, self._drift, self._skew)
+        return _gaussian(self._law, s)
 
     def at(self, s: np.ndarray, near: Mode | None = None) -> State:
         """The state at s; a nearby state's mode shortens the search."""
-        scales, precisions, means, log_normaliser = self.gaussian(s)
         start = (self._first_guess(), 0.0) if near is None else (near.eta, near.c)
-        mode = find_mode(self.problem, precisions, means, *start)
-        if mode.log_volume == -np.inf:
-            return State(s, -np.inf, np.zeros(KNOTS), np.zeros(KNOTS), mode)
-        shifts, variances = residual_moments(self.problem, mode)
-        gradient, freedom = _slopes(
-            self._places,
-            self._floor,
-            self._skew,
-            scales,
-            precisions,
-            mode.residuals,
-            shifts,
-            variances,
-        )
-        centred = s - self.prior.level
-        pull = self.precision @ centred
-        log_density = self._constant + mode.log_volume - log_normaliser - pull @ centred / 2
-        # A spike between the Gauss nodes would raise the likelihood for free: charge for it.
-        log_density -= self.target.n * self.rule_error(mode.eta)
-        return State(s, log_density, gradient - pull, freedom, mode)
+        fixed = self.problem, self._law, self.fine_target.nodes, self._occupied
+        log_density, gradient, freedom, mode = _state(*fixed, s, *start)
+        return State(s, self._constant + log_density, gradient, freedom, mode)
 
     def rule_error(self, eta: np.ndarray) -> float:
         """The error of the likelihood's Gauss rule in the log of a spline's mass near the data."""
