@@ -22,9 +22,10 @@ ANCHOR = 10.0
 MAX_ATOMS = 512
 _ROOT_2PI = float(np.sqrt(2 * np.pi))
 _JUMPS, _STEP, _WALL = 20, 0.65, 3.0
+_CANCELLED = 1e-4
 # Rows of the table, of the work space (then one row per atom), and of the phase space.
 _NODES, _COUNTS, _DUST = range(3)
-_Q, _CHANGE, _RATIO, _KERNELS = range(4)
+_Q, _PROPOSED, _RATIO, _KERNELS = range(4)
 _Y, _Y_MOMENTUM, _Z_MOMENTUM = range(3)
 
 
@@ -77,18 +78,18 @@ def _window(target: Target, nodes: int, left: float, right: float, sigma: float)
 
 
 @kernel
-def _tabulate(space: Space, size: int, sigma: float) -> float:
+def _tabulate(space: Space, size: int, sigma: float, row: int = _Q) -> float:
     """Fill in q and each atom's term of it; return T."""
     target, table, work, atoms = space
     nodes, total, precision = table.shape[1], target.mass * target.smallest, 0.5 / sigma**2
     for b in range(nodes):
-        work[_Q, b] = table[_DUST, b]
+        work[row, b] = table[_DUST, b]
     for j in range(size):
         height, z = atoms[0, j] / (_ROOT_2PI * sigma), atoms[1, j]
         total += atoms[0, j]
         for b in _window(target, nodes, z, z, sigma):
             work[_KERNELS + j, b] = height * _decay(precision * (table[_NODES, b] - z) ** 2)
-            work[_Q, b] += work[_KERNELS + j, b]
+            work[row, b] += work[_KERNELS + j, b]
     return total
 
 
@@ -147,6 +148,20 @@ def _neighbour(atoms: np.ndarray, size: int, z: float, other_than: int) -> int:
 
 
 @kernel
+def _swap(atoms: np.ndarray, size: int, i: int, k: int, born: tuple) -> int:
+    """Remove atoms i and k unless they are -1, add those with a mass, and return the size."""
+    for j in (max(i, k), min(i, k)):
+        if j >= 0:
+            size -= 1
+            atoms[0, j], atoms[1, j] = atoms[0, size], atoms[1, size]
+    for g, z in born:
+        if g > 0:
+            atoms[0, size], atoms[1, size] = g, z
+            size += 1
+    return size
+
+
+@kernel
 def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rng: Random) -> int:
     """Births, deaths, splits, merges and nudges, each of which swaps up to two atoms."""
     target, table, work, atoms = space
@@ -195,29 +210,28 @@ def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rn
         for g, z in swapped:
             if g != 0:
                 left, right, added = min(left, z), max(right, z), added + g
-                height = g / (_ROOT_2PI * sigma)
-                for b in _window(target, table.shape[1], z, z, sigma):
-                    work[_CHANGE, b] += height * _decay(precision * (table[_NODES, b] - z) ** 2)
         window, gain = _window(target, table.shape[1], left, right, sigma), -target.n * added
         for b in window:
-            work[_CHANGE, b] = max(work[_Q, b] + work[_CHANGE, b], table[_DUST, b])
-            r = work[_CHANGE, b] / work[_Q, b] - 1
-            series = r * (1 - r * (1 / 2 - r * (1 / 3 - r * (1 / 4 - r / 5))))
-            gain += table[_COUNTS, b] * (series if abs(r) < 0.01 else np.log(1 + r))
-        odds += _log_total_prior(target, total + added) - _log_total_prior(target, total)
-        accept = odds + power * gain + rng.standard_exponential() > 0
+            work[_PROPOSED, b] = work[_Q, b]
+        for g, z in swapped:
+            if g != 0:
+                height = g / (_ROOT_2PI * sigma)
+                for b in _window(target, table.shape[1], z, z, sigma):
+                    work[_PROPOSED, b] += height * _decay(precision * (table[_NODES, b] - z) ** 2)
+        cancelled = False
         for b in window:
-            work[_Q, b], work[_CHANGE, b] = work[_CHANGE if accept else _Q, b], 0.0
-        if accept:
-            total += added
-            for j in (max(i, k), min(i, k)):
-                if j >= 0:
-                    size -= 1
-                    atoms[0, j], atoms[1, j] = atoms[0, size], atoms[1, size]
-            for g, z in swapped[:2]:
-                if g > 0:
-                    atoms[0, size], atoms[1, size] = g, z
-                    size += 1
+            cancelled |= work[_PROPOSED, b] < _CANCELLED * work[_Q, b]
+        if cancelled:  # taking away nearly all of q leaves rounding error, so add up the rest
+            trial = atoms[:, : size + 1].copy()
+            count = _swap(trial, size, i, k, swapped[:2])
+            _tabulate((target, table, work, trial), count, sigma, _PROPOSED)
+        for b in window:
+            gain += table[_COUNTS, b] * np.log(work[_PROPOSED, b] / work[_Q, b])
+        odds += _log_total_prior(target, total + added) - _log_total_prior(target, total)
+        if odds + power * gain + rng.standard_exponential() > 0:
+            size, total = _swap(atoms, size, i, k, swapped[:2]), total + added
+            for b in window:
+                work[_Q, b] = work[_PROPOSED, b]
     return size
 
 
@@ -333,7 +347,6 @@ def sweep(
     """One sweep per power; return the atoms, t, and rows of log likelihood, σ, acceptance, size."""
     size, atoms, trace = start.shape[1], np.zeros((2, MAX_ATOMS)), np.empty((4, len(powers)))
     work = np.empty((_KERNELS + MAX_ATOMS, table.shape[1]))
-    work[_CHANGE] = 0.0
     for j in range(size):
         atoms[0, j], atoms[1, j] = start[0, j], start[1, j]
     space = target, table, work, atoms

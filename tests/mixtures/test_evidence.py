@@ -62,6 +62,14 @@ def test_evidence_matches_the_sum_over_partitions(model, x):
     assert abs(error) < 4 * posterior.log_evidence_se
 
 
+def test_a_point_far_from_the_others_keeps_its_atom():
+    """Without that atom its density is 10⁻²⁰ of what it was, which a subtraction rounds away."""
+    model, x = ba.DirichletMixture(sigma=0.1), [-0.5, 0, 0.3, 11.9]
+    posterior = model.posterior(x, engine=ba.Annealing(tolerance=0.15), rng=0)
+    error = posterior.log_evidence - ba.partition_log_evidence(model, x)
+    assert abs(error) < 4 * posterior.log_evidence_se
+
+
 def test_mean_density_is_a_ratio_of_exact_evidences():
     model, x, grid = ba.DirichletMixture(sigma=ba.ScalePrior(0.3, 1)), NINE[:5], [-3, -1, 0.3, 2]
     joint = np.array([ba.partition_log_evidence(model, [*x, new]) for new in grid])
