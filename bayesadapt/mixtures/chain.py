@@ -92,7 +92,9 @@ class Chain:
     def _table(self) -> np.ndarray:
         variance = self.base_scale**2 + self.prior.low**2
         base = np.exp(-(self._coarse.nodes**2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
-        return np.array([*self._coarse, self._dust * base])
+        width, middle = self.target.cell_width, (self.target.low + self.target.high) / 2
+        nodes, counts = self._coarse
+        return np.array([(nodes - middle) / width, counts, self._dust * base * width])
 
     @property
     def _dust(self) -> float:

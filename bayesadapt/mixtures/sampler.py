@@ -10,9 +10,14 @@ F is a normalised gamma process with atoms (g, z). Those below δ are replaced b
 Under the prior T is Gamma(a, a) and independent of F, so its part in the evidence is known.
 """
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
 
 from bayesadapt.mixtures.binning import CELL_NODES
 from bayesadapt.numerics.compiled import kernel, summing_kernel
@@ -26,11 +31,15 @@ _CANCELLED = 1e-4
 # Rows of the table, of the work space (then one row per atom), and of the phase space.
 _NODES, _COUNTS, _DUST = range(3)
 _Q, _PROPOSED, _RATIO, _KERNELS = range(4)
-_Y, _Y_MOMENTUM, _Z_MOMENTUM = range(3)
+_Y, _Y_MOMENTUM, _Z_MOMENTUM, _COUNT, _PULL = range(5)
 
 
 class Target(NamedTuple):
-    """The numbers that define the target, beside a table of nodes, counts and dust."""
+    """The numbers that define the target, beside a table of nodes, counts and dust.
+
+    The table and q take a cell as the unit of length, and the middle cell as the origin, so that
+    single precision can hold them.
+    """
 
     n: float
     mass: float
@@ -52,14 +61,98 @@ Space = tuple[Target, np.ndarray, np.ndarray, np.ndarray]
 Random = np.random.Generator
 
 
+class _Lanes(types.Type):
+    """A value at each node of a cell, as one SIMD vector.
+
+    A kernel covers some four cells: too short a loop for the compiler's own vectoriser to pay.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@extending.register_model(_Lanes)
+class _LanesModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, CELL_NODES))
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), CELL_NODES)(order))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of a cell, from the arguments (array, row, cell)."""
+    kind, (array, row, cell) = signature.args[0], arguments[:3]
+    indices = [row, builder.mul(cell, cell.type(CELL_NODES))]
+    array = context.make_array(kind)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(first, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
+
+
+@extending.intrinsic
+def _load(typing_context: Any, array: Any, row: Any, cell: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _Lanes(array.dtype)(array, types.intp, types.intp), generate
+
+
+@extending.intrinsic
+def _store(typing_context: Any, array: Any, row: Any, cell: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, types.intp, _Lanes(array.dtype)), generate
+
+
+@extending.intrinsic
+def _sum(typing_context: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half = arguments[0], CELL_NODES
+        while half := half // 2:
+            partners = _shuffle(builder, vector, [i ^ half for i in range(CELL_NODES)])
+            vector = builder.fadd(vector, partners)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), generate
+
+
+def _define(operation: Callable, instruction: Callable) -> None:
+    """Let the operation take lanes, and as its second operand also a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (lanes, kind), (first, second) = signature.args, arguments
+        if kind != lanes:
+            number = context.cast(builder, second, kind, lanes.dtype)
+            second = builder.insert_element(first, number, ir.IntType(32)(0))
+            second = _shuffle(builder, second, [0] * CELL_NODES)
+        return instruction(builder, first, second)
+
+    extending.type_callable(operation)(lambda _: lambda a, b: a if isinstance(a, _Lanes) else None)
+    for kind in (_Lanes, types.Number):
+        extending.lower_builtin(operation, _Lanes, kind)(generate)
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
 @kernel
-def _decay(x: float) -> float:
-    """e^-x to a relative error of x⁵/(2·10⁹), which the final importance weights remove."""
-    r = (x if x < 100.0 else 100.0) / 64
-    value = (1 - r) + r * r * ((1 / 2 - r * (1 / 6)) + r * r * (1 / 24))
-    for _ in range(6):
-        value *= value
-    return value
+def _log(x: float) -> float:
+    """log x to rounding error, for finite x > 10⁻³⁰⁰. Unlike libm's, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between √½ and √2
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1) / (mantissa + 1), 2 / 19
+    for k in range(17, 0, -2):
+        series = series * (s * s) + 2 / k
+    return s * series + np.int32(exponent) * np.log(2.0)
 
 
 @kernel
@@ -68,38 +161,74 @@ def _sigma(target: Target, angle: float) -> float:
 
 
 @kernel
-def _window(target: Target, nodes: int, left: float, right: float, sigma: float) -> range:
-    """The nodes of the cells that kernels between two places reach; unsigned, to vectorise."""
-    cells, scale = float(nodes // CELL_NODES), 1 / target.cell_width
-    first = (left - target.reach * sigma - target.low) * scale
-    last = (right + target.reach * sigma - target.low) * scale + 1
-    first, last = min(first, cells) if first > 0 else 0.0, min(last, cells) if last > 0 else 0.0
-    return range(np.uint64(int(first) * CELL_NODES), np.uint64(int(last) * CELL_NODES))
+def _place(target: Target, z: float) -> float:
+    return (z - (target.low + target.high) / 2) * (1 / target.cell_width)
 
 
 @kernel
-def _tabulate(space: Space, size: int, sigma: float, row: int = _Q) -> float:
-    """Fill in q and each atom's term of it; return T."""
+def _window(space: Space, left: float, right: float, sigma: float) -> range:
+    """The cells that kernels between two points reach."""
+    target, cells = space[0], float(space[1].shape[1] // CELL_NODES)
+    reach = target.reach * sigma / target.cell_width
+    first, last = (
+        _place(target, left) + (cells / 2 - reach),
+        _place(target, right) + (cells / 2 + reach + 1),
+    )
+    first, last = first if first > 0 else 0.0, last if last > 0 else 0.0
+    return range(int(first if first < cells else cells), int(last if last < cells else cells))
+
+
+@kernel
+def _add_atom(space: Space, row: int, j: int, g: float, z: float, sigma: float) -> None:
+    """Add an atom's term of q to a row, and keep it as the j-th.
+
+    e^-x has a relative error of x⁵/(2·10⁹), which the final importance weights remove.
+    """
+    target, table, work, _ = space
+    sharpness, place = target.cell_width / sigma, _place(target, z)
+    for cell in _window(space, z, z, sigma):
+        offset = _load(table, _NODES, cell) - place
+        r = min(offset * offset * (sharpness**2 / 128), 1.0)
+        term = (((r * (1 / 24) - 1 / 6) * r + 1 / 2) * r - 1) * r + 1
+        for _ in range(6):
+            term = term * term
+        term = term * (g * (sharpness / _ROOT_2PI))
+        _store(work, _KERNELS + j, cell, term)
+        _store(work, row, cell, _load(work, row, cell) + term)
+
+
+@kernel
+def _tabulate(space: Space, size: int, sigma: float, row: int) -> float:
+    """Fill in a row with q, and each atom's term of it; return T."""
     target, table, work, atoms = space
-    nodes, total, precision = table.shape[1], target.mass * target.smallest, 0.5 / sigma**2
-    for b in range(nodes):
-        work[row, b] = table[_DUST, b]
+    total = target.mass * target.smallest
+    for cell in range(table.shape[1] // CELL_NODES):
+        _store(work, row, cell, _load(table, _DUST, cell))
     for j in range(size):
-        height, z = atoms[0, j] / (_ROOT_2PI * sigma), atoms[1, j]
         total += atoms[0, j]
-        for b in _window(target, nodes, z, z, sigma):
-            work[_KERNELS + j, b] = height * _decay(precision * (table[_NODES, b] - z) ** 2)
-            work[row, b] += work[_KERNELS + j, b]
+        _add_atom(space, row, j, atoms[0, j], atoms[1, j], sigma)
     return total
 
 
-@kernel
+@summing_kernel
 def _log_likelihood(space: Space, total: float) -> float:
     target, table, work, _ = space
-    value = -target.n * total
+    value = -target.n * (total + np.log(target.cell_width))
     for b in range(table.shape[1]):
-        value += table[_COUNTS, b] * np.log(work[_Q, b])
+        value += table[_COUNTS, b] * _log(work[_Q, b])
     return value
+
+
+@summing_kernel
+def _gain(space: Space, window: range) -> tuple[float, int]:
+    """Σ count · log(proposed / q), and the number of nodes that lose nearly all of q."""
+    _, table, work, _ = space
+    gain, cancelled = 0.0, 0
+    for b in range(np.uint64(window.start * CELL_NODES), np.uint64(window.stop * CELL_NODES)):
+        ratio = work[_PROPOSED, b] / work[_Q, b]
+        gain += table[_COUNTS, b] * _log(ratio)
+        cancelled += ratio < _CANCELLED
+    return gain, cancelled
 
 
 @kernel
@@ -165,7 +294,7 @@ def _swap(atoms: np.ndarray, size: int, i: int, k: int, born: tuple) -> int:
 def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rng: Random) -> int:
     """Births, deaths, splits, merges and nudges, each of which swaps up to two atoms."""
     target, table, work, atoms = space
-    precision, information = 0.5 / sigma**2, power * target.n + 1
+    information = power * target.n + 1
     for _ in range(_JUMPS):
         kind, i, k = rng.random(), int(rng.random() * size), -1
         g, z, g1, z1, g2, z2 = atoms[0, i], atoms[1, i], 0.0, 0.0, 0.0, 0.0
@@ -210,59 +339,59 @@ def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rn
         for g, z in swapped:
             if g != 0:
                 left, right, added = min(left, z), max(right, z), added + g
-        window, gain = _window(target, table.shape[1], left, right, sigma), -target.n * added
-        for b in window:
-            work[_PROPOSED, b] = work[_Q, b]
+        window = _window(space, left, right, sigma)
+        for cell in window:
+            _store(work, _PROPOSED, cell, _load(work, _Q, cell))
         for g, z in swapped:
             if g != 0:
-                height = g / (_ROOT_2PI * sigma)
-                for b in _window(target, table.shape[1], z, z, sigma):
-                    work[_PROPOSED, b] += height * _decay(precision * (table[_NODES, b] - z) ** 2)
-        cancelled = False
-        for b in window:
-            cancelled |= work[_PROPOSED, b] < _CANCELLED * work[_Q, b]
-        if cancelled:  # taking away nearly all of q leaves rounding error, so add up the rest
+                _add_atom(space, _PROPOSED, 0, g, z, sigma)
+        gain, cancelled = _gain(space, window)
+        if cancelled:  # what the subtraction left may be rounding error, so add up the rest
             trial = atoms[:, : size + 1].copy()
             count = _swap(trial, size, i, k, swapped[:2])
             _tabulate((target, table, work, trial), count, sigma, _PROPOSED)
-        for b in window:
-            gain += table[_COUNTS, b] * np.log(work[_PROPOSED, b] / work[_Q, b])
+            gain, _ = _gain(space, window)
         odds += _log_total_prior(target, total + added) - _log_total_prior(target, total)
-        if odds + power * gain + rng.standard_exponential() > 0:
+        if odds + power * (gain - target.n * added) + rng.standard_exponential() > 0:
             size, total = _swap(atoms, size, i, k, swapped[:2]), total + added
-            for b in window:
-                work[_Q, b] = work[_PROPOSED, b]
+            for cell in window:
+                _store(work, _Q, cell, _load(work, _PROPOSED, cell))
     return size
 
 
-@summing_kernel
-def _kick(
-    space: Space, size: int, phase: np.ndarray, angle: float, power: float, wall: float, time: float
-) -> float:
-    """Let the forces act on the moving atoms' momenta; return the impulse on t."""
-    target, table, work, atoms = space
-    sigma = _sigma(target, angle)
-    total, inverse, torque = _tabulate(space, size, sigma), sigma**-2, 0.0
-    for b in range(table.shape[1]):
-        work[_RATIO, b] = power * table[_COUNTS, b] / work[_Q, b]
-    for j in range(size):
-        z, count, pull, stretch = atoms[1, j], 0.0, 0.0, 0.0
-        for b in _window(target, table.shape[1], z, z, sigma):
-            part, offset = work[_KERNELS + j, b] * work[_RATIO, b], table[_NODES, b] - z
-            count, pull, stretch = count + part, pull + part * offset, stretch + part * offset**2
-        torque += stretch * inverse - count
-        if j < phase.shape[1]:
-            u = phase[_Y, j] ** 2 / 4
-            excess = count - u + ANCHOR * atoms[0, j] / total + 3 * wall / (u + wall)
-            phase[_Y_MOMENTUM, j] += time * (2 * excess - 1) / phase[_Y, j]
-            phase[_Z_MOMENTUM, j] += time * (pull * inverse - z / target.base_scale**2)
-    return time * (torque * target.half_range * np.cos(angle) - target.cosine_power * np.tan(angle))
-
-
 @kernel
-def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, angle: float, time: float) -> float:
-    """The exact flow of the z's, whose inertia depends on y and t; return the impulse on t."""
-    inverse, base, impulse = _sigma(target, angle) ** -2, target.base_scale**-2, 0.0
+def _kick(
+    space: Space, size: int, phase: np.ndarray, sigma: float, power: float, wall: float, time: float
+) -> float:
+    """Let the forces act on the moving atoms' momenta; return the impulse on log σ."""
+    target, table, work, atoms = space
+    total, sharpness = _tabulate(space, size, sigma, _Q), target.cell_width / sigma
+    for cell in range(table.shape[1] // CELL_NODES):  # the dust can underflow
+        _store(work, _RATIO, cell, _load(table, _COUNTS, cell) / (_load(work, _Q, cell) + 1e-30))
+    torque = zero = _load(table, _COUNTS, 0) * 0
+    for j in range(size):
+        z, count, pull, stretch = atoms[1, j], zero, zero, zero
+        for cell in _window(space, z, z, sigma):
+            part = _load(work, _KERNELS + j, cell) * _load(work, _RATIO, cell)
+            offset = _load(table, _NODES, cell) - _place(target, z)
+            count, pull = count + part, pull + part * offset
+            stretch = stretch + part * offset * offset
+        if j < phase.shape[1]:
+            phase[_COUNT, j], phase[_PULL, j] = _sum(count), _sum(pull)
+        torque = torque + (stretch * sharpness**2 - count)
+    for j in range(phase.shape[1]):
+        u = phase[_Y, j] ** 2 / 4
+        excess = power * phase[_COUNT, j] - u + ANCHOR / total * atoms[0, j] + 3 * wall / (u + wall)
+        force = power * sharpness / sigma * phase[_PULL, j] - atoms[1, j] * target.base_scale**-2
+        phase[_Y_MOMENTUM, j] += time * (2 * excess - 1) / phase[_Y, j]
+        phase[_Z_MOMENTUM, j] += time * force
+    return time * power * _sum(torque)
+
+
+@summing_kernel
+def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, sigma: float, time: float) -> float:
+    """The exact flow of the z's, whose inertia depends on y and σ; return the impulse on log σ."""
+    inverse, base, impulse = sigma**-2, target.base_scale**-2, 0.0
     for j in range(phase.shape[1]):
         y, momentum = phase[_Y, j], phase[_Z_MOMENTUM, j]
         lightness = 1 / (base + y * y / 4 * inverse)
@@ -270,7 +399,7 @@ def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, angle: float, ti
         push = time / 4 * (momentum**2 * lightness - 1) * lightness * y * inverse
         phase[_Y_MOMENTUM, j] += push
         impulse -= push * y
-    return impulse * target.half_range * np.cos(angle)
+    return impulse
 
 
 @kernel
@@ -289,7 +418,9 @@ def _energy(
 
 
 @kernel
-def _trajectory(space: Space, size: int, angle: float, power: float, rng: Random) -> float:
+def _trajectory(
+    space: Space, single: tuple, size: int, angle: float, power: float, rng: Random
+) -> float:
     """A Hamiltonian move on y = 2√u, z and t, where u is an atom's expected count; NaN if refused.
 
     The complete-data information is the metric, so one step size suits every n. An atom moves
@@ -308,25 +439,31 @@ def _trajectory(space: Space, size: int, angle: float, power: float, rng: Random
             for row in range(2):
                 atoms[row, j], atoms[row, moving] = atoms[row, moving], atoms[row, j]
             moving += 1
-    trial, phase = atoms[:, :size].copy(), np.empty((3, moving))
+    trial, phase = atoms[:, :size].copy(), np.empty((5, moving))
     for j in range(moving):
         u = rate * trial[0, j]
         phase[_Y, j], phase[_Y_MOMENTUM, j] = 2 * np.sqrt(u), rng.standard_normal()
         phase[_Z_MOMENTUM, j] = rng.normal(0, np.sqrt(target.base_scale**-2 + u / sigma**2))
     inertia = 2 * data * target.half_range**2 + 4 * target.cosine_power + 4
     spin, space = rng.normal(0, np.sqrt(inertia)), (target, table, work, trial)
-    energy = _energy(space, _tabulate(space, size, sigma), phase, angle, power, wall)
+    energy = _energy(space, _tabulate(space, size, sigma, _Q), phase, angle, power, wall)
     energy += spin**2 / (2 * inertia)
-    for done in range(steps):
-        spin += _kick(space, size, phase, angle, power, wall, step if done else step / 2)
-        spin += _flow(target, trial, phase, angle, step / 2)
-        for j in range(moving):
-            phase[_Y, j] += step * phase[_Y_MOMENTUM, j]
-            trial[0, j] = phase[_Y, j] ** 2 / (4 * rate)
-        angle += step * spin / inertia
-        spin += _flow(target, trial, phase, angle, step / 2)
-    spin += _kick(space, size, phase, angle, power, wall, step / 2)
-    total = trial[0].sum() + target.mass * target.smallest
+    rough = target, single[0], single[1], trial
+    for done in range(steps + 1):
+        time, impulse = step if 0 < done < steps else step / 2, 0.0
+        sigma, sine, cosine = _sigma(target, angle), np.sin(angle), np.cos(angle)
+        if done:
+            impulse += _flow(target, trial, phase, sigma, step / 2)
+        impulse += _kick(rough, size, phase, sigma, power, wall, time)
+        if done < steps:
+            impulse += _flow(target, trial, phase, sigma, step / 2)
+        spin += impulse * target.half_range * cosine - time * target.cosine_power * sine / cosine
+        if done < steps:
+            for j in range(moving):
+                phase[_Y, j] += step * phase[_Y_MOMENTUM, j]
+                trial[0, j] = phase[_Y, j] ** 2 * (0.25 / rate)
+            angle += step * spin / inertia
+    total = _tabulate(space, size, sigma, _Q)
     energy -= _energy(space, total, phase, angle, power, wall) + spin**2 / (2 * inertia)
     if not (energy + rng.standard_exponential() > 0 and trial[0].min() >= target.smallest):
         return np.nan
@@ -350,12 +487,13 @@ def sweep(
     for j in range(size):
         atoms[0, j], atoms[1, j] = start[0, j], start[1, j]
     space = target, table, work, atoms
-    total = _tabulate(space, size, _sigma(target, angle))
+    single = table.astype(np.float32), np.empty(work.shape, np.float32)
+    total = _tabulate(space, size, _sigma(target, angle), _Q)
     for i, power in enumerate(powers):
         size = _jumps(space, size, _sigma(target, angle), total, power, rng)
-        moved = _trajectory(space, size, angle, power, rng)
+        moved = _trajectory(space, single, size, angle, power, rng)
         angle = angle if np.isnan(moved) else moved
-        total = _tabulate(space, size, _sigma(target, angle))
+        total = _tabulate(space, size, _sigma(target, angle), _Q)
         trace[0, i], trace[1, i] = _log_likelihood(space, total), _sigma(target, angle)
         trace[2, i], trace[3, i] = not np.isnan(moved), size
     return atoms[:, :size].copy(), angle, trace
