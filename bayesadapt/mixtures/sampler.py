@@ -26,8 +26,12 @@ ANCHOR = 10.0
 """a - M, which holds T near one."""
 MAX_ATOMS = 512
 _ROOT_2PI = float(np.sqrt(2 * np.pi))
-_JUMPS, _STEP, _WALL = 20, 0.65, 3.0
+_JUMPS, _WALL = 20, 3.0
 _CANCELLED = 1e-4
+# The three-stage integrator of Blanes, Casas and Sanz-Serna, in units of a third of its step.
+_B = 0.37
+_A = _B / (6 * _B - 1)
+_KICKS, _DRIFTS = (3 - 6 * _B, 3 * _B, 3 * _B), (3 * _A, 3 - 6 * _A, 3 * _A)
 # Rows of the table, of the work space (then one row per atom), and of the phase space.
 _NODES, _COUNTS, _DUST = range(3)
 _Q, _PROPOSED, _RATIO, _KERNELS = range(4)
@@ -58,6 +62,8 @@ class Target(NamedTuple):
 
 Space = tuple[Target, np.ndarray, np.ndarray, np.ndarray]
 """The target, its table, the work space, and the atoms as rows g and z."""
+Single = tuple[np.ndarray, np.ndarray]
+"""The table and a work space in single precision."""
 Random = np.random.Generator
 
 
@@ -198,15 +204,21 @@ def _add_atom(space: Space, row: int, j: int, g: float, z: float, sigma: float) 
 
 
 @kernel
-def _tabulate(space: Space, size: int, sigma: float, row: int) -> float:
-    """Fill in a row with q, and each atom's term of it; return T."""
-    target, table, work, atoms = space
-    total = target.mass * target.smallest
+def _tabulate(space: Space, size: int, sigma: float, row: int) -> None:
+    """Fill in a row with q, and keep each atom's term of it."""
+    _, table, work, atoms = space
     for cell in range(table.shape[1] // CELL_NODES):
         _store(work, row, cell, _load(table, _DUST, cell))
     for j in range(size):
-        total += atoms[0, j]
         _add_atom(space, row, j, atoms[0, j], atoms[1, j], sigma)
+
+
+@summing_kernel
+def _total(space: Space, size: int) -> float:
+    target, _, _, atoms = space
+    total = target.mass * target.smallest
+    for j in range(size):
+        total += atoms[0, j]
     return total
 
 
@@ -271,8 +283,8 @@ def _neighbour(atoms: np.ndarray, size: int, z: float, other_than: int) -> int:
     """The next atom to the right of z, or -1."""
     found, nearest = -1, np.inf
     for j in range(size):
-        if z < atoms[1, j] < nearest and j != other_than:
-            found, nearest = j, atoms[1, j]
+        place = atoms[1, j] if (z < atoms[1, j]) & (j != other_than) else np.inf
+        found, nearest = j if place < nearest else found, min(nearest, place)
     return found
 
 
@@ -291,10 +303,10 @@ def _swap(atoms: np.ndarray, size: int, i: int, k: int, born: tuple) -> int:
 
 
 @kernel
-def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rng: Random) -> int:
+def _jumps(space: Space, size: int, sigma: float, power: float, rng: Random) -> int:
     """Births, deaths, splits, merges and nudges, each of which swaps up to two atoms."""
     target, table, work, atoms = space
-    information = power * target.n + 1
+    total, information = _total(space, size), power * target.n + 1
     for _ in range(_JUMPS):
         kind, i, k = rng.random(), int(rng.random() * size), -1
         g, z, g1, z1, g2, z2 = atoms[0, i], atoms[1, i], 0.0, 0.0, 0.0, 0.0
@@ -365,7 +377,8 @@ def _kick(
 ) -> float:
     """Let the forces act on the moving atoms' momenta; return the impulse on log σ."""
     target, table, work, atoms = space
-    total, sharpness = _tabulate(space, size, sigma, _Q), target.cell_width / sigma
+    total, sharpness = _total(space, size), target.cell_width / sigma
+    _tabulate(space, size, sigma, _Q)
     for cell in range(table.shape[1] // CELL_NODES):  # the dust can underflow
         _store(work, _RATIO, cell, _load(table, _COUNTS, cell) / (_load(work, _Q, cell) + 1e-30))
     torque = zero = _load(table, _COUNTS, 0) * 0
@@ -402,38 +415,55 @@ def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, sigma: float, ti
     return impulse
 
 
-@kernel
+@summing_kernel
 def _energy(
-    space: Space, total: float, phase: np.ndarray, angle: float, power: float, wall: float
+    space: Space, size: int, phase: np.ndarray, angle: float, power: float, wall: float
 ) -> float:
     """The Hamiltonian of the tabulated state, without the kinetic energy of t."""
     target, inverse = space[0], _sigma(space[0], angle) ** -2
+    total = _total(space, size)
     value = -power * _log_likelihood(space, total) - _log_total_prior(target, total)
     for j in range(phase.shape[1]):
         u = phase[_Y, j] ** 2 / 4
         inertia = target.base_scale**-2 + u * inverse
-        value += np.log(u * inertia * (1 + wall / u) ** 6) / 2 - _log_base(target, space[3][1, j])
+        value += _log(u * inertia * (1 + wall / u) ** 6) / 2 - _log_base(target, space[3][1, j])
         value += (phase[_Y_MOMENTUM, j] ** 2 + phase[_Z_MOMENTUM, j] ** 2 / inertia) / 2
     return value - target.cosine_power * np.log(abs(np.cos(angle)))
 
 
 @kernel
+def _plan(target: Target, size: int, power: float, rng: Random) -> tuple[int, float, float]:
+    """A path's steps, their size, and its wall.
+
+    Short paths renew the energy and move light atoms. Long ones cross the posterior, which takes
+    some √n steps; a higher wall keeps out the light atoms, which would force small steps on them.
+    """
+    data = power * target.n
+    wall = _WALL * (data + 1) / (data + 30)
+    # Paths are longer where steps are cheap: with few atoms, or when few steps cross anyway.
+    longest = np.sqrt(data) * min(1.0, 250 / size**2 + 20 / np.sqrt(data + 1))
+    # Annealing gains more from many sweeps; passing between modes of σ, from long paths.
+    cycles = int(rng.random() * longest * (0.15 if power < 1 else 0.4))
+    if cycles and rng.random() < 0.3:
+        return 3 * (cycles + 1), rng.uniform(0.85, 1.2), 4 * wall
+    return 3, rng.uniform(0.35, 0.9), wall
+
+
+@kernel
 def _trajectory(
-    space: Space, single: tuple, size: int, angle: float, power: float, rng: Random
+    space: Space, single: Single, size: int, angle: float, power: float, rng: Random
 ) -> float:
     """A Hamiltonian move on y = 2√u, z and t, where u is an atom's expected count; NaN if refused.
 
     The complete-data information is the metric, so one step size suits every n. An atom moves
     with probability (1 + wall/u)⁻³, which leaves out the light ones and turns the others back
-    before they vanish. Short paths renew the energy; crossing the posterior takes some √n steps.
+    before they vanish. Any forces keep the target, so only the energy needs double precision.
+    It starts from the tabulated q, and leaves that of the path's end.
     """
     target, table, work, atoms = space
     data, sigma = power * target.n, _sigma(target, angle)
-    rate, wall = data + target.mass + ANCHOR, _WALL * (data + 1) / (data + 30)
-    # Paths are longer where steps are cheap: with few atoms, or when few steps cross anyway.
-    longest = np.sqrt(data) * min(1.0, 250 / size**2 + 20 / np.sqrt(data + 1))
-    steps = 2 + int(rng.random() * (3 + (rng.random() < 0.3) * longest))
-    step, moving = _STEP * rng.uniform(0.5, 1.3), 0
+    steps, step, wall = _plan(target, size, power, rng)
+    rate, moving = data + target.mass + ANCHOR, 0
     for j in range(size):
         if rng.random() < (1 + wall / (rate * atoms[0, j])) ** -3:
             for row in range(2):
@@ -445,26 +475,25 @@ def _trajectory(
         phase[_Y, j], phase[_Y_MOMENTUM, j] = 2 * np.sqrt(u), rng.standard_normal()
         phase[_Z_MOMENTUM, j] = rng.normal(0, np.sqrt(target.base_scale**-2 + u / sigma**2))
     inertia = 2 * data * target.half_range**2 + 4 * target.cosine_power + 4
-    spin, space = rng.normal(0, np.sqrt(inertia)), (target, table, work, trial)
-    energy = _energy(space, _tabulate(space, size, sigma, _Q), phase, angle, power, wall)
-    energy += spin**2 / (2 * inertia)
-    rough = target, single[0], single[1], trial
+    spin = rng.normal(0, np.sqrt(inertia))
+    space, rough = (target, table, work, trial), (target, single[0], single[1], trial)
+    energy = _energy(space, size, phase, angle, power, wall) + spin**2 / (2 * inertia)
     for done in range(steps + 1):
-        time, impulse = step if 0 < done < steps else step / 2, 0.0
-        sigma, sine, cosine = _sigma(target, angle), np.sin(angle), np.cos(angle)
-        if done:
-            impulse += _flow(target, trial, phase, sigma, step / 2)
-        impulse += _kick(rough, size, phase, sigma, power, wall, time)
-        if done < steps:
-            impulse += _flow(target, trial, phase, sigma, step / 2)
-        spin += impulse * target.half_range * cosine - time * target.cosine_power * sine / cosine
+        kick = step * _KICKS[done % 3] * (1 if 0 < done < steps else 0.5)
+        before, after = step * _DRIFTS[(done - 1) % 3], step * _DRIFTS[done % 3]
+        sigma, cosine = _sigma(target, angle), np.cos(angle)
+        impulse = _flow(target, trial, phase, sigma, before / 2) if done else 0.0
+        impulse += _kick(rough, size, phase, sigma, power, wall, kick)
+        impulse += _flow(target, trial, phase, sigma, after / 2) if done < steps else 0.0
+        spin += impulse * target.half_range * cosine
+        spin -= kick * target.cosine_power * np.sin(angle) / cosine
         if done < steps:
             for j in range(moving):
-                phase[_Y, j] += step * phase[_Y_MOMENTUM, j]
+                phase[_Y, j] += after * phase[_Y_MOMENTUM, j]
                 trial[0, j] = phase[_Y, j] ** 2 * (0.25 / rate)
-            angle += step * spin / inertia
-    total = _tabulate(space, size, sigma, _Q)
-    energy -= _energy(space, total, phase, angle, power, wall) + spin**2 / (2 * inertia)
+            angle += after * spin / inertia
+    _tabulate(space, size, sigma, _Q)
+    energy -= _energy(space, size, phase, angle, power, wall) + spin**2 / (2 * inertia)
     if not (energy + rng.standard_exponential() > 0 and trial[0].min() >= target.smallest):
         return np.nan
     for j in range(moving):
@@ -488,12 +517,15 @@ def sweep(
         atoms[0, j], atoms[1, j] = start[0, j], start[1, j]
     space = target, table, work, atoms
     single = table.astype(np.float32), np.empty(work.shape, np.float32)
-    total = _tabulate(space, size, _sigma(target, angle), _Q)
+    sigma = _sigma(target, angle)
+    _tabulate(space, size, sigma, _Q)
     for i, power in enumerate(powers):
-        size = _jumps(space, size, _sigma(target, angle), total, power, rng)
+        size = _jumps(space, size, sigma, power, rng)
         moved = _trajectory(space, single, size, angle, power, rng)
-        angle = angle if np.isnan(moved) else moved
-        total = _tabulate(space, size, _sigma(target, angle), _Q)
-        trace[0, i], trace[1, i] = _log_likelihood(space, total), _sigma(target, angle)
+        if np.isnan(moved):
+            _tabulate(space, size, sigma, _Q)
+        else:
+            angle, sigma = moved, _sigma(target, moved)
+        trace[0, i], trace[1, i] = _log_likelihood(space, _total(space, size)), sigma
         trace[2, i], trace[3, i] = not np.isnan(moved), size
     return atoms[:, :size].copy(), angle, trace
