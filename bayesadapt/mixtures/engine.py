@@ -103,11 +103,12 @@ class Annealing:
         if not isinstance(target, Chain):
             raise ValueError("annealing is the engine of Dirichlet mixtures; leave 'engine' out.")
         tolerance = self.tolerance or np.clip(0.03 * (target.target.n / 10) ** (1 / 3), 0.03, 0.4)
+        enough = 1.4 * tolerance
         # Equal steps in log(βn) would suit a regular model; mixing slows as β grows.
         sweeps, knots = min(_PILOT_SWEEPS, self.max_sweeps), np.linspace(0, 1, _SEGMENTS + 1) ** 0.7
-        result, losses = self._attempt(target, knots, sweeps, rng)
+        result, losses = self._attempt(target, knots, sweeps, enough, rng)
         while sweeps < self.max_sweeps:
-            done = not result.diagnostics.problem and result.log_evidence_se < 1.4 * tolerance
+            done = not result.diagnostics.problem and result.log_evidence_se < enough
             knots, saving = _respaced(knots, losses)
             if done or saving * result.gap * sweeps > 2 * GAP_LIMIT * self.max_sweeps:
                 break
@@ -117,7 +118,8 @@ class Annealing:
             else:
                 growth = saving * (result.log_evidence_se / tolerance) ** 2
             sweeps = int(min(self.max_sweeps, sweeps * max(1.5, 1.2 * growth)))
-            result, losses = self._attempt(target.suited_to(result.draws), knots, sweeps, rng)
+            chain = target.suited_to(result.draws)
+            result, losses = self._attempt(chain, knots, sweeps, enough, rng)
         error = result.log_evidence_se
         if self.tolerance and error > 2 * self.tolerance and not result.diagnostics.problem:
             problem = (
@@ -128,7 +130,7 @@ class Annealing:
         return result
 
     def _attempt(
-        self, chain: Chain, knots: np.ndarray, sweeps: int, rng: np.random.Generator
+        self, chain: Chain, knots: np.ndarray, sweeps: int, enough: float, rng: np.random.Generator
     ) -> tuple[MixturePosterior, np.ndarray]:
         """The posterior, and each segment's part in the gap. Segments get equally many sweeps."""
         places = np.linspace(0, _SEGMENTS, sweeps // _SEGMENTS * _SEGMENTS + 1)
@@ -143,8 +145,10 @@ class Annealing:
         up, down = np.reshape([up, down], (2, self.chains, _SEGMENTS, -1)).sum(axis=3)
         gap = float((down - up).sum() / self.chains)
 
-        # A pilot is rarely final, and a run with a wide gap never is: neither is worth prolonging.
-        blocks = 1 if gap > GAP_LIMIT else _BLOCKS if sweeps > _PILOT_SWEEPS else 2
+        # A pilot is rarely final, and a run that must be repeated is not worth prolonging.
+        _, error = _evidence(up, down, np.zeros((self.chains, 1)))
+        repeated = gap > GAP_LIMIT or (error >= enough and sweeps < self.max_sweeps)
+        blocks = 1 if repeated else _BLOCKS if sweeps > _PILOT_SWEEPS else 2
         states, trace, draws, log_weights = self._sample(chain, states, sweeps // 8, blocks, rng)
         log_evidence, error = _evidence(up, down, log_weights)
         r_hat = float(montecarlo.r_hat(_watched(trace)).max())
