@@ -28,7 +28,7 @@ MAX_ATOMS = 512
 _ROOT_2PI = float(np.sqrt(2 * np.pi))
 _JUMPS, _WALL = 20, 3.0
 _CANCELLED = 1e-4
-# The three-stage integrator of Blanes, Casas and Sanz-Serna, in units of a third of its step.
+# Kicks and drifts repeat in threes. B = 1/3 is leapfrog; a little more cuts the energy's error.
 _B = 0.37
 _A = _B / (6 * _B - 1)
 _KICKS, _DRIFTS = (3 - 6 * _B, 3 * _B, 3 * _B), (3 * _A, 3 - 6 * _A, 3 * _A)
@@ -41,8 +41,8 @@ _Y, _Y_MOMENTUM, _Z_MOMENTUM, _COUNT, _PULL = range(5)
 class Target(NamedTuple):
     """The numbers that define the target, beside a table of nodes, counts and dust.
 
-    The table and q take a cell as the unit of length, and the middle cell as the origin, so that
-    single precision can hold them.
+    The table and q take a cell as the unit of length, and the middle of the cells as the origin, so
+    that single precision can hold them.
     """
 
     n: float
@@ -65,6 +65,7 @@ Space = tuple[Target, np.ndarray, np.ndarray, np.ndarray]
 Single = tuple[np.ndarray, np.ndarray]
 """The table and a work space in single precision."""
 Random = np.random.Generator
+_intrinsic: Any = extending.intrinsic  # its stub makes callers pass the typing context
 
 
 class _Lanes(types.Type):
@@ -98,7 +99,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(first, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
 
 
-@extending.intrinsic
+@_intrinsic
 def _load(typing_context: Any, array: Any, row: Any, cell: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -106,7 +107,7 @@ def _load(typing_context: Any, array: Any, row: Any, cell: Any) -> Any:
     return _Lanes(array.dtype)(array, types.intp, types.intp), generate
 
 
-@extending.intrinsic
+@_intrinsic
 def _store(typing_context: Any, array: Any, row: Any, cell: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
@@ -114,7 +115,7 @@ def _store(typing_context: Any, array: Any, row: Any, cell: Any, value: Any) -> 
     return types.void(array, types.intp, types.intp, _Lanes(array.dtype)), generate
 
 
-@extending.intrinsic
+@_intrinsic
 def _sum(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, half = arguments[0], CELL_NODES
@@ -176,10 +177,8 @@ def _window(space: Space, left: float, right: float, sigma: float) -> range:
     """The cells that kernels between two points reach."""
     target, cells = space[0], float(space[1].shape[1] // CELL_NODES)
     reach = target.reach * sigma / target.cell_width
-    first, last = (
-        _place(target, left) + (cells / 2 - reach),
-        _place(target, right) + (cells / 2 + reach + 1),
-    )
+    first = _place(target, left) + (cells / 2 - reach)
+    last = _place(target, right) + (cells / 2 + reach + 1)
     first, last = first if first > 0 else 0.0, last if last > 0 else 0.0
     return range(int(first if first < cells else cells), int(last if last < cells else cells))
 
@@ -188,7 +187,8 @@ def _window(space: Space, left: float, right: float, sigma: float) -> range:
 def _add_atom(space: Space, row: int, j: int, g: float, z: float, sigma: float) -> None:
     """Add an atom's term of q to a row, and keep it as the j-th.
 
-    e^-x has a relative error of x⁵/(2·10⁹), which the final importance weights remove.
+    e^-x is a polynomial's 64th power, and constant beyond x = 64. Its relative error is
+    x⁵/(2·10⁹), which the final importance weights remove.
     """
     target, table, work, _ = space
     sharpness, place = target.cell_width / sigma, _place(target, z)

@@ -2,6 +2,8 @@ import numpy as np
 from scipy import stats
 
 import bayesadapt as ba
+from bayesadapt.mixtures.chain import State
+from bayesadapt.mixtures.sampler import ANCHOR
 
 
 def test_simulation_based_calibration():
@@ -26,3 +28,25 @@ def test_simulation_based_calibration():
         ranks.append((np.array([summary(*draw) for draw in found]) < true).sum(axis=0))
     for column in np.transpose(ranks):
         assert stats.chisquare(np.bincount(column, minlength=draws + 1)).pvalue > 1e-3
+
+
+def test_long_paths_keep_the_posterior():
+    """The prior draw behind the data is a posterior draw, so sweeps from it change no mean."""
+    model, rng = ba.DirichletMixture(sigma=ba.ScalePrior(0.3, 1.2)), np.random.default_rng(0)
+    n, changes = 10_000, []
+    prior = model.chain(np.zeros(10 * n))  # keeps lighter atoms than the chains below
+    for _ in range(400):
+        (masses, means), angle = prior.prior_state(rng)
+        sigma, shares = 0.6 * 2 ** np.sin(angle), masses / masses.sum()
+        chain = model.chain(ba.NormalMixture(shares, means, [sigma] * len(means)).draw(n, rng))
+        shape = n + model.mass + ANCHOR
+        atoms = np.array([shares * rng.gamma(shape) / shape, means])
+        start = State(atoms[:, atoms[0] >= chain.target.smallest].copy(), angle)
+
+        def summary(state):
+            counts, z = n * state.atoms[0], state.atoms[1]
+            sizes, _ = np.histogram(counts, [0, 3, 30, 300, np.inf])
+            return np.array([np.sin(state.angle), counts.sum(), counts.max(), z @ z, *sizes])
+
+        changes.append(summary(chain.run(start, np.ones(200), rng)[0]) - summary(start))
+    assert (np.abs(np.mean(changes, axis=0)) < 4 * stats.sem(changes)).all()
