@@ -2,8 +2,7 @@ import numpy as np
 from scipy import stats
 
 import bayesadapt as ba
-from bayesadapt.mixtures.chain import State
-from bayesadapt.mixtures.sampler import ANCHOR
+from bayesadapt.mixtures import sampler
 
 
 def test_simulation_based_calibration():
@@ -30,23 +29,33 @@ def test_simulation_based_calibration():
         assert stats.chisquare(np.bincount(column, minlength=draws + 1)).pvalue > 1e-3
 
 
-def test_long_paths_keep_the_posterior():
-    """The prior draw behind the data is a posterior draw, so sweeps from it change no mean."""
+def test_paths_keep_the_posterior():
+    """The prior draw behind the data is a posterior draw, so paths from it change no mean.
+
+    The sample is large enough for long paths, and there are no jumps to undo a drift.
+    """
     model, rng = ba.DirichletMixture(sigma=ba.ScalePrior(0.3, 1.2)), np.random.default_rng(0)
-    n, changes = 10_000, []
+    n, changes = 3000, []
     prior = model.chain(np.zeros(10 * n))  # keeps lighter atoms than the chains below
-    for _ in range(400):
+
+    def summary(atoms, angle):
+        masses, z = atoms
+        return np.array([np.sin(angle), masses.sum(), masses.max(), np.log(masses).sum(), z @ z])
+
+    for _ in range(600):
         (masses, means), angle = prior.prior_state(rng)
         sigma, shares = 0.6 * 2 ** np.sin(angle), masses / masses.sum()
         chain = model.chain(ba.NormalMixture(shares, means, [sigma] * len(means)).draw(n, rng))
-        shape = n + model.mass + ANCHOR
+        shape = n + model.mass + sampler.ANCHOR
         atoms = np.array([shares * rng.gamma(shape) / shape, means])
-        start = State(atoms[:, atoms[0] >= chain.target.smallest].copy(), angle)
-
-        def summary(state):
-            counts, z = n * state.atoms[0], state.atoms[1]
-            sizes, _ = np.histogram(counts, [0, 3, 30, 300, np.inf])
-            return np.array([np.sin(state.angle), counts.sum(), counts.max(), z @ z, *sizes])
-
-        changes.append(summary(chain.run(start, np.ones(200), rng)[0]) - summary(start))
+        atoms = atoms[:, atoms[0] >= chain.target.smallest].copy()
+        size, before = atoms.shape[1], summary(atoms, angle)
+        work = np.zeros((sampler._KERNELS + size, chain._table.shape[1]))
+        space = chain.target, chain._table, work, atoms
+        single = chain._table.astype(np.float32), work.astype(np.float32)
+        for _ in range(150):
+            sampler._tabulate(space, size, sampler._sigma(chain.target, angle), sampler._Q)
+            moved = sampler._trajectory(space, single, size, angle, 1.0, rng)
+            angle = angle if np.isnan(moved) else moved
+        changes.append(summary(atoms, angle) - before)
     assert (np.abs(np.mean(changes, axis=0)) < 4 * stats.sem(changes)).all()
