@@ -1,6 +1,6 @@
 """Speed and accuracy of Dirichlet mixtures: python studies/benchmarks/mixtures.py [PART ...].
 
-The parts are exact, draws and repeats. Times are CPU seconds, without compilation.
+The parts are exact, draws, repeats and slowest. Times are CPU seconds, without compilation.
 """
 
 import sys
@@ -86,8 +86,22 @@ def repeats():
             )
 
 
+def slowest():
+    """Further samples of the slowest cell of ``repeats``, and a few points with an outlier."""
+    for seed in range(101, 105):
+        sample = ba.RippledNormal().draw(10**6, seed)
+        cases = ba.MixtureCases().candidates(sample.n)
+        seconds = sum(timed(case.model, sample, 1)[1] for case in cases)
+        print(f"slowest: RippledNormal, sample {seed}: both evidences in {seconds:.1f} s")
+    model, x = ba.DirichletMixture(sigma=0.1), [-0.5, 0, 0.3, 11.9]
+    for seed in (1, 2, 3):
+        posterior, seconds = timed(model, x, seed)
+        miss = posterior.log_evidence - ba.partition_log_evidence(model, x)
+        print(f"slowest: outlier: z {miss / posterior.log_evidence_se:+.2f} in {seconds:.1f} s")
+
+
 if __name__ == "__main__":
     ba.DirichletMixture(sigma=0.5).posterior([0.0], rng=0)
-    parts = {"exact": exact, "draws": draws, "repeats": repeats}
+    parts = {"exact": exact, "draws": draws, "repeats": repeats, "slowest": slowest}
     for part in sys.argv[1:] or parts:
         parts[part]()
