@@ -10,9 +10,14 @@ F is a normalised gamma process with atoms (g, z). Those below δ are replaced b
 Under the prior T is Gamma(a, a) and independent of F, so its part in the evidence is known.
 """
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
 
 from bayesadapt.mixtures.binning import CELL_NODES
 from bayesadapt.numerics.compiled import kernel, summing_kernel
@@ -21,15 +26,24 @@ ANCHOR = 10.0
 """a - M, which holds T near one."""
 MAX_ATOMS = 512
 _ROOT_2PI = float(np.sqrt(2 * np.pi))
-_JUMPS, _STEP, _WALL = 20, 0.65, 3.0
+_JUMPS, _WALL = 20, 3.0
+_CANCELLED = 1e-4
+# Kicks and drifts repeat in threes. B = 1/3 is leapfrog; a little more cuts the energy's error.
+_B = 0.37
+_A = _B / (6 * _B - 1)
+_KICKS, _DRIFTS = (3 - 6 * _B, 3 * _B, 3 * _B), (3 * _A, 3 - 6 * _A, 3 * _A)
 # Rows of the table, of the work space (then one row per atom), and of the phase space.
 _NODES, _COUNTS, _DUST = range(3)
-_Q, _CHANGE, _RATIO, _KERNELS = range(4)
-_Y, _Y_MOMENTUM, _Z_MOMENTUM = range(3)
+_Q, _PROPOSED, _RATIO, _KERNELS = range(4)
+_Y, _Y_MOMENTUM, _Z_MOMENTUM, _COUNT, _PULL = range(5)
 
 
 class Target(NamedTuple):
-    """The numbers that define the target, beside a table of nodes, counts and dust."""
+    """The numbers that define the target, beside a table of nodes, counts and dust.
+
+    The table and q take a cell as the unit of length, and the middle of the cells as the origin, so
+    that single precision can hold them.
+    """
 
     n: float
     mass: float
@@ -48,17 +62,104 @@ class Target(NamedTuple):
 
 Space = tuple[Target, np.ndarray, np.ndarray, np.ndarray]
 """The target, its table, the work space, and the atoms as rows g and z."""
+Single = tuple[np.ndarray, np.ndarray]
+"""The table and a work space in single precision."""
 Random = np.random.Generator
+_intrinsic: Any = extending.intrinsic  # its stub makes callers pass the typing context
+
+
+class _Lanes(types.Type):
+    """A value at each node of a cell, as one SIMD vector.
+
+    A kernel covers some four cells: too short a loop for the compiler's own vectoriser to pay.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@extending.register_model(_Lanes)
+class _LanesModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, CELL_NODES))
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), CELL_NODES)(order))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of a cell, from the arguments (array, row, cell)."""
+    kind, (array, row, cell) = signature.args[0], arguments[:3]
+    indices = [row, builder.mul(cell, cell.type(CELL_NODES))]
+    array = context.make_array(kind)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(first, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
+
+
+@_intrinsic
+def _load(typing_context: Any, array: Any, row: Any, cell: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _Lanes(array.dtype)(array, types.intp, types.intp), generate
+
+
+@_intrinsic
+def _store(typing_context: Any, array: Any, row: Any, cell: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, types.intp, _Lanes(array.dtype)), generate
+
+
+@_intrinsic
+def _sum(typing_context: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half = arguments[0], CELL_NODES
+        while half := half // 2:
+            partners = _shuffle(builder, vector, [i ^ half for i in range(CELL_NODES)])
+            vector = builder.fadd(vector, partners)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), generate
+
+
+def _define(operation: Callable, instruction: Callable) -> None:
+    """Let the operation take lanes, and as its second operand also a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (lanes, kind), (first, second) = signature.args, arguments
+        if kind != lanes:
+            number = context.cast(builder, second, kind, lanes.dtype)
+            second = builder.insert_element(first, number, ir.IntType(32)(0))
+            second = _shuffle(builder, second, [0] * CELL_NODES)
+        return instruction(builder, first, second)
+
+    extending.type_callable(operation)(lambda _: lambda a, b: a if isinstance(a, _Lanes) else None)
+    for kind in (_Lanes, types.Number):
+        extending.lower_builtin(operation, _Lanes, kind)(generate)
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
 @kernel
-def _decay(x: float) -> float:
-    """e^-x to a relative error of x⁵/(2·10⁹), which the final importance weights remove."""
-    r = (x if x < 100.0 else 100.0) / 64
-    value = (1 - r) + r * r * ((1 / 2 - r * (1 / 6)) + r * r * (1 / 24))
-    for _ in range(6):
-        value *= value
-    return value
+def _log(x: float) -> float:
+    """log x to rounding error, for finite x > 10⁻³⁰⁰. Unlike libm's, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between √½ and √2
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1) / (mantissa + 1), 2 / 19
+    for k in range(17, 0, -2):
+        series = series * (s * s) + 2 / k
+    return s * series + np.int32(exponent) * np.log(2.0)
 
 
 @kernel
@@ -67,38 +168,79 @@ def _sigma(target: Target, angle: float) -> float:
 
 
 @kernel
-def _window(target: Target, nodes: int, left: float, right: float, sigma: float) -> range:
-    """The nodes of the cells that kernels between two places reach; unsigned, to vectorise."""
-    cells, scale = float(nodes // CELL_NODES), 1 / target.cell_width
-    first = (left - target.reach * sigma - target.low) * scale
-    last = (right + target.reach * sigma - target.low) * scale + 1
-    first, last = min(first, cells) if first > 0 else 0.0, min(last, cells) if last > 0 else 0.0
-    return range(np.uint64(int(first) * CELL_NODES), np.uint64(int(last) * CELL_NODES))
+def _place(target: Target, z: float) -> float:
+    return (z - (target.low + target.high) / 2) * (1 / target.cell_width)
 
 
 @kernel
-def _tabulate(space: Space, size: int, sigma: float) -> float:
-    """Fill in q and each atom's term of it; return T."""
-    target, table, work, atoms = space
-    nodes, total, precision = table.shape[1], target.mass * target.smallest, 0.5 / sigma**2
-    for b in range(nodes):
-        work[_Q, b] = table[_DUST, b]
+def _window(space: Space, left: float, right: float, sigma: float) -> range:
+    """The cells that kernels between two points reach."""
+    target, cells = space[0], float(space[1].shape[1] // CELL_NODES)
+    reach = target.reach * sigma / target.cell_width
+    first = _place(target, left) + (cells / 2 - reach)
+    last = _place(target, right) + (cells / 2 + reach + 1)
+    first, last = first if first > 0 else 0.0, last if last > 0 else 0.0
+    return range(int(first if first < cells else cells), int(last if last < cells else cells))
+
+
+@kernel
+def _add_atom(space: Space, row: int, j: int, g: float, z: float, sigma: float) -> None:
+    """Add an atom's term of q to a row, and keep it as the j-th.
+
+    e^-x is a polynomial's 64th power, and constant beyond x = 64. Its relative error is
+    x⁵/(2·10⁹), which the final importance weights remove.
+    """
+    target, table, work, _ = space
+    sharpness, place = target.cell_width / sigma, _place(target, z)
+    for cell in _window(space, z, z, sigma):
+        offset = _load(table, _NODES, cell) - place
+        r = min(offset * offset * (sharpness**2 / 128), 1.0)
+        term = (((r * (1 / 24) - 1 / 6) * r + 1 / 2) * r - 1) * r + 1
+        for _ in range(6):
+            term = term * term
+        term = term * (g * (sharpness / _ROOT_2PI))
+        _store(work, _KERNELS + j, cell, term)
+        _store(work, row, cell, _load(work, row, cell) + term)
+
+
+@kernel
+def _tabulate(space: Space, size: int, sigma: float, row: int) -> None:
+    """Fill in a row with q, and keep each atom's term of it."""
+    _, table, work, atoms = space
+    for cell in range(table.shape[1] // CELL_NODES):
+        _store(work, row, cell, _load(table, _DUST, cell))
     for j in range(size):
-        height, z = atoms[0, j] / (_ROOT_2PI * sigma), atoms[1, j]
+        _add_atom(space, row, j, atoms[0, j], atoms[1, j], sigma)
+
+
+@summing_kernel
+def _total(space: Space, size: int) -> float:
+    target, _, _, atoms = space
+    total = target.mass * target.smallest
+    for j in range(size):
         total += atoms[0, j]
-        for b in _window(target, nodes, z, z, sigma):
-            work[_KERNELS + j, b] = height * _decay(precision * (table[_NODES, b] - z) ** 2)
-            work[_Q, b] += work[_KERNELS + j, b]
     return total
 
 
-@kernel
+@summing_kernel
 def _log_likelihood(space: Space, total: float) -> float:
     target, table, work, _ = space
-    value = -target.n * total
+    value = -target.n * (total + np.log(target.cell_width))
     for b in range(table.shape[1]):
-        value += table[_COUNTS, b] * np.log(work[_Q, b])
+        value += table[_COUNTS, b] * _log(work[_Q, b])
     return value
+
+
+@summing_kernel
+def _gain(space: Space, window: range) -> tuple[float, int]:
+    """Σ count · log(proposed / q), and the number of nodes that lose nearly all of q."""
+    _, table, work, _ = space
+    gain, cancelled = 0.0, 0
+    for b in range(np.uint64(window.start * CELL_NODES), np.uint64(window.stop * CELL_NODES)):
+        ratio = work[_PROPOSED, b] / work[_Q, b]
+        gain += table[_COUNTS, b] * _log(ratio)
+        cancelled += ratio < _CANCELLED
+    return gain, cancelled
 
 
 @kernel
@@ -141,16 +283,30 @@ def _neighbour(atoms: np.ndarray, size: int, z: float, other_than: int) -> int:
     """The next atom to the right of z, or -1."""
     found, nearest = -1, np.inf
     for j in range(size):
-        if z < atoms[1, j] < nearest and j != other_than:
-            found, nearest = j, atoms[1, j]
+        place = atoms[1, j] if (z < atoms[1, j]) & (j != other_than) else np.inf
+        found, nearest = j if place < nearest else found, min(nearest, place)
     return found
 
 
 @kernel
-def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rng: Random) -> int:
+def _swap(atoms: np.ndarray, size: int, i: int, k: int, born: tuple) -> int:
+    """Remove atoms i and k unless they are -1, add those with a mass, and return the size."""
+    for j in (max(i, k), min(i, k)):
+        if j >= 0:
+            size -= 1
+            atoms[0, j], atoms[1, j] = atoms[0, size], atoms[1, size]
+    for g, z in born:
+        if g > 0:
+            atoms[0, size], atoms[1, size] = g, z
+            size += 1
+    return size
+
+
+@kernel
+def _jumps(space: Space, size: int, sigma: float, power: float, rng: Random) -> int:
     """Births, deaths, splits, merges and nudges, each of which swaps up to two atoms."""
     target, table, work, atoms = space
-    precision, information = 0.5 / sigma**2, power * target.n + 1
+    total, information = _total(space, size), power * target.n + 1
     for _ in range(_JUMPS):
         kind, i, k = rng.random(), int(rng.random() * size), -1
         g, z, g1, z1, g2, z2 = atoms[0, i], atoms[1, i], 0.0, 0.0, 0.0, 0.0
@@ -195,60 +351,60 @@ def _jumps(space: Space, size: int, sigma: float, total: float, power: float, rn
         for g, z in swapped:
             if g != 0:
                 left, right, added = min(left, z), max(right, z), added + g
-                height = g / (_ROOT_2PI * sigma)
-                for b in _window(target, table.shape[1], z, z, sigma):
-                    work[_CHANGE, b] += height * _decay(precision * (table[_NODES, b] - z) ** 2)
-        window, gain = _window(target, table.shape[1], left, right, sigma), -target.n * added
-        for b in window:
-            work[_CHANGE, b] = max(work[_Q, b] + work[_CHANGE, b], table[_DUST, b])
-            r = work[_CHANGE, b] / work[_Q, b] - 1
-            series = r * (1 - r * (1 / 2 - r * (1 / 3 - r * (1 / 4 - r / 5))))
-            gain += table[_COUNTS, b] * (series if abs(r) < 0.01 else np.log(1 + r))
+        window = _window(space, left, right, sigma)
+        for cell in window:
+            _store(work, _PROPOSED, cell, _load(work, _Q, cell))
+        for g, z in swapped:
+            if g != 0:
+                _add_atom(space, _PROPOSED, 0, g, z, sigma)
+        gain, cancelled = _gain(space, window)
+        if cancelled:  # what the subtraction left may be rounding error, so add up the rest
+            trial = atoms[:, : size + 1].copy()
+            count = _swap(trial, size, i, k, swapped[:2])
+            _tabulate((target, table, work, trial), count, sigma, _PROPOSED)
+            gain, _ = _gain(space, window)
         odds += _log_total_prior(target, total + added) - _log_total_prior(target, total)
-        accept = odds + power * gain + rng.standard_exponential() > 0
-        for b in window:
-            work[_Q, b], work[_CHANGE, b] = work[_CHANGE if accept else _Q, b], 0.0
-        if accept:
-            total += added
-            for j in (max(i, k), min(i, k)):
-                if j >= 0:
-                    size -= 1
-                    atoms[0, j], atoms[1, j] = atoms[0, size], atoms[1, size]
-            for g, z in swapped[:2]:
-                if g > 0:
-                    atoms[0, size], atoms[1, size] = g, z
-                    size += 1
+        if odds + power * (gain - target.n * added) + rng.standard_exponential() > 0:
+            size, total = _swap(atoms, size, i, k, swapped[:2]), total + added
+            for cell in window:
+                _store(work, _Q, cell, _load(work, _PROPOSED, cell))
     return size
 
 
-@summing_kernel
-def _kick(
-    space: Space, size: int, phase: np.ndarray, angle: float, power: float, wall: float, time: float
-) -> float:
-    """Let the forces act on the moving atoms' momenta; return the impulse on t."""
-    target, table, work, atoms = space
-    sigma = _sigma(target, angle)
-    total, inverse, torque = _tabulate(space, size, sigma), sigma**-2, 0.0
-    for b in range(table.shape[1]):
-        work[_RATIO, b] = power * table[_COUNTS, b] / work[_Q, b]
-    for j in range(size):
-        z, count, pull, stretch = atoms[1, j], 0.0, 0.0, 0.0
-        for b in _window(target, table.shape[1], z, z, sigma):
-            part, offset = work[_KERNELS + j, b] * work[_RATIO, b], table[_NODES, b] - z
-            count, pull, stretch = count + part, pull + part * offset, stretch + part * offset**2
-        torque += stretch * inverse - count
-        if j < phase.shape[1]:
-            u = phase[_Y, j] ** 2 / 4
-            excess = count - u + ANCHOR * atoms[0, j] / total + 3 * wall / (u + wall)
-            phase[_Y_MOMENTUM, j] += time * (2 * excess - 1) / phase[_Y, j]
-            phase[_Z_MOMENTUM, j] += time * (pull * inverse - z / target.base_scale**2)
-    return time * (torque * target.half_range * np.cos(angle) - target.cosine_power * np.tan(angle))
-
-
 @kernel
-def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, angle: float, time: float) -> float:
-    """The exact flow of the z's, whose inertia depends on y and t; return the impulse on t."""
-    inverse, base, impulse = _sigma(target, angle) ** -2, target.base_scale**-2, 0.0
+def _kick(
+    space: Space, size: int, phase: np.ndarray, sigma: float, power: float, wall: float, time: float
+) -> float:
+    """Let the forces act on the moving atoms' momenta; return the impulse on log σ."""
+    target, table, work, atoms = space
+    total, sharpness = _total(space, size), target.cell_width / sigma
+    _tabulate(space, size, sigma, _Q)
+    for cell in range(table.shape[1] // CELL_NODES):  # the dust can underflow
+        _store(work, _RATIO, cell, _load(table, _COUNTS, cell) / (_load(work, _Q, cell) + 1e-30))
+    torque = zero = _load(table, _COUNTS, 0) * 0
+    for j in range(size):
+        z, count, pull, stretch = atoms[1, j], zero, zero, zero
+        for cell in _window(space, z, z, sigma):
+            part = _load(work, _KERNELS + j, cell) * _load(work, _RATIO, cell)
+            offset = _load(table, _NODES, cell) - _place(target, z)
+            count, pull = count + part, pull + part * offset
+            stretch = stretch + part * offset * offset
+        if j < phase.shape[1]:
+            phase[_COUNT, j], phase[_PULL, j] = _sum(count), _sum(pull)
+        torque = torque + (stretch * sharpness**2 - count)
+    for j in range(phase.shape[1]):
+        u = phase[_Y, j] ** 2 / 4
+        excess = power * phase[_COUNT, j] - u + ANCHOR / total * atoms[0, j] + 3 * wall / (u + wall)
+        force = power * sharpness / sigma * phase[_PULL, j] - atoms[1, j] * target.base_scale**-2
+        phase[_Y_MOMENTUM, j] += time * (2 * excess - 1) / phase[_Y, j]
+        phase[_Z_MOMENTUM, j] += time * force
+    return time * power * _sum(torque)
+
+
+@summing_kernel
+def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, sigma: float, time: float) -> float:
+    """The exact flow of the z's, whose inertia depends on y and σ; return the impulse on log σ."""
+    inverse, base, impulse = sigma**-2, target.base_scale**-2, 0.0
     for j in range(phase.shape[1]):
         y, momentum = phase[_Y, j], phase[_Z_MOMENTUM, j]
         lightness = 1 / (base + y * y / 4 * inverse)
@@ -256,64 +412,88 @@ def _flow(target: Target, atoms: np.ndarray, phase: np.ndarray, angle: float, ti
         push = time / 4 * (momentum**2 * lightness - 1) * lightness * y * inverse
         phase[_Y_MOMENTUM, j] += push
         impulse -= push * y
-    return impulse * target.half_range * np.cos(angle)
+    return impulse
 
 
-@kernel
+@summing_kernel
 def _energy(
-    space: Space, total: float, phase: np.ndarray, angle: float, power: float, wall: float
+    space: Space, size: int, phase: np.ndarray, angle: float, power: float, wall: float
 ) -> float:
     """The Hamiltonian of the tabulated state, without the kinetic energy of t."""
     target, inverse = space[0], _sigma(space[0], angle) ** -2
+    total = _total(space, size)
     value = -power * _log_likelihood(space, total) - _log_total_prior(target, total)
     for j in range(phase.shape[1]):
         u = phase[_Y, j] ** 2 / 4
         inertia = target.base_scale**-2 + u * inverse
-        value += np.log(u * inertia * (1 + wall / u) ** 6) / 2 - _log_base(target, space[3][1, j])
+        value += _log(u * inertia * (1 + wall / u) ** 6) / 2 - _log_base(target, space[3][1, j])
         value += (phase[_Y_MOMENTUM, j] ** 2 + phase[_Z_MOMENTUM, j] ** 2 / inertia) / 2
     return value - target.cosine_power * np.log(abs(np.cos(angle)))
 
 
 @kernel
-def _trajectory(space: Space, size: int, angle: float, power: float, rng: Random) -> float:
+def _plan(target: Target, size: int, power: float, rng: Random) -> tuple[int, float, float]:
+    """A path's steps, their size, and its wall.
+
+    Short paths renew the energy and move light atoms. Long ones cross the posterior, which takes
+    some √n steps; a higher wall keeps out the light atoms, which would force small steps on them.
+    """
+    data = power * target.n
+    wall = _WALL * (data + 1) / (data + 30)
+    # Paths are longer where steps are cheap: with few atoms, or when few steps cross anyway.
+    longest = np.sqrt(data) * min(1.0, 250 / size**2 + 20 / np.sqrt(data + 1))
+    # Annealing gains more from many sweeps; passing between modes of σ, from long paths.
+    cycles = int(rng.random() * longest * (0.15 if power < 1 else 0.4))
+    if cycles and rng.random() < 0.3:
+        return 3 * (cycles + 1), rng.uniform(0.85, 1.2), 4 * wall
+    return 3, rng.uniform(0.35, 0.9), wall
+
+
+@kernel
+def _trajectory(
+    space: Space, single: Single, size: int, angle: float, power: float, rng: Random
+) -> float:
     """A Hamiltonian move on y = 2√u, z and t, where u is an atom's expected count; NaN if refused.
 
     The complete-data information is the metric, so one step size suits every n. An atom moves
     with probability (1 + wall/u)⁻³, which leaves out the light ones and turns the others back
-    before they vanish. Short paths renew the energy; crossing the posterior takes some √n steps.
+    before they vanish. Any forces keep the target, so only the energy needs double precision.
+    It starts from the tabulated q, and leaves that of the path's end.
     """
     target, table, work, atoms = space
     data, sigma = power * target.n, _sigma(target, angle)
-    rate, wall = data + target.mass + ANCHOR, _WALL * (data + 1) / (data + 30)
-    # Paths are longer where steps are cheap: with few atoms, or when few steps cross anyway.
-    longest = np.sqrt(data) * min(1.0, 250 / size**2 + 20 / np.sqrt(data + 1))
-    steps = 2 + int(rng.random() * (3 + (rng.random() < 0.3) * longest))
-    step, moving = _STEP * rng.uniform(0.5, 1.3), 0
+    steps, step, wall = _plan(target, size, power, rng)
+    rate, moving = data + target.mass + ANCHOR, 0
     for j in range(size):
         if rng.random() < (1 + wall / (rate * atoms[0, j])) ** -3:
             for row in range(2):
                 atoms[row, j], atoms[row, moving] = atoms[row, moving], atoms[row, j]
             moving += 1
-    trial, phase = atoms[:, :size].copy(), np.empty((3, moving))
+    trial, phase = atoms[:, :size].copy(), np.empty((5, moving))
     for j in range(moving):
         u = rate * trial[0, j]
         phase[_Y, j], phase[_Y_MOMENTUM, j] = 2 * np.sqrt(u), rng.standard_normal()
         phase[_Z_MOMENTUM, j] = rng.normal(0, np.sqrt(target.base_scale**-2 + u / sigma**2))
     inertia = 2 * data * target.half_range**2 + 4 * target.cosine_power + 4
-    spin, space = rng.normal(0, np.sqrt(inertia)), (target, table, work, trial)
-    energy = _energy(space, _tabulate(space, size, sigma), phase, angle, power, wall)
-    energy += spin**2 / (2 * inertia)
-    for done in range(steps):
-        spin += _kick(space, size, phase, angle, power, wall, step if done else step / 2)
-        spin += _flow(target, trial, phase, angle, step / 2)
-        for j in range(moving):
-            phase[_Y, j] += step * phase[_Y_MOMENTUM, j]
-            trial[0, j] = phase[_Y, j] ** 2 / (4 * rate)
-        angle += step * spin / inertia
-        spin += _flow(target, trial, phase, angle, step / 2)
-    spin += _kick(space, size, phase, angle, power, wall, step / 2)
-    total = trial[0].sum() + target.mass * target.smallest
-    energy -= _energy(space, total, phase, angle, power, wall) + spin**2 / (2 * inertia)
+    spin = rng.normal(0, np.sqrt(inertia))
+    space, rough = (target, table, work, trial), (target, single[0], single[1], trial)
+    energy = _energy(space, size, phase, angle, power, wall) + spin**2 / (2 * inertia)
+    for done in range(steps + 1):
+        kick = step * _KICKS[done % 3] * (1 if 0 < done < steps else 0.5)
+        before, after = step * _DRIFTS[(done - 1) % 3], step * _DRIFTS[done % 3]
+        sigma, cosine = _sigma(target, angle), np.cos(angle)
+        impulse = _flow(target, trial, phase, sigma, before / 2) if done else 0.0
+        impulse += _kick(rough, size, phase, sigma, power, wall, kick)
+        impulse += _flow(target, trial, phase, sigma, after / 2) if done < steps else 0.0
+        spin += impulse * target.half_range * cosine
+        spin -= kick * target.cosine_power * np.sin(angle) / cosine
+        if done < steps:
+            for j in range(moving):
+                phase[_Y, j] += after * phase[_Y_MOMENTUM, j]
+                trial[0, j] = phase[_Y, j] ** 2 * (0.25 / rate)
+            angle += after * spin / inertia
+    _tabulate(space, size, sigma, _Q)
+    energy -= _energy(space, size, phase, angle, power, wall) + spin**2 / (2 * inertia)
     if not (energy + rng.standard_exponential() > 0 and trial[0].min() >= target.smallest):
         return np.nan
     for j in range(moving):
@@ -333,16 +513,19 @@ def sweep(
     """One sweep per power; return the atoms, t, and rows of log likelihood, σ, acceptance, size."""
     size, atoms, trace = start.shape[1], np.zeros((2, MAX_ATOMS)), np.empty((4, len(powers)))
     work = np.empty((_KERNELS + MAX_ATOMS, table.shape[1]))
-    work[_CHANGE] = 0.0
     for j in range(size):
         atoms[0, j], atoms[1, j] = start[0, j], start[1, j]
     space = target, table, work, atoms
-    total = _tabulate(space, size, _sigma(target, angle))
+    single = table.astype(np.float32), np.empty(work.shape, np.float32)
+    sigma = _sigma(target, angle)
+    _tabulate(space, size, sigma, _Q)
     for i, power in enumerate(powers):
-        size = _jumps(space, size, _sigma(target, angle), total, power, rng)
-        moved = _trajectory(space, size, angle, power, rng)
-        angle = angle if np.isnan(moved) else moved
-        total = _tabulate(space, size, _sigma(target, angle))
-        trace[0, i], trace[1, i] = _log_likelihood(space, total), _sigma(target, angle)
+        size = _jumps(space, size, sigma, power, rng)
+        moved = _trajectory(space, single, size, angle, power, rng)
+        if np.isnan(moved):
+            _tabulate(space, size, sigma, _Q)
+        else:
+            angle, sigma = moved, _sigma(target, moved)
+        trace[0, i], trace[1, i] = _log_likelihood(space, _total(space, size)), sigma
         trace[2, i], trace[3, i] = not np.isnan(moved), size
     return atoms[:, :size].copy(), angle, trace
