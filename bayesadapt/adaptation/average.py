@@ -23,6 +23,9 @@ from bayesadapt.protocols import (
 
 NEGLIGIBLE = 20.0
 """A model whose log(weight × evidence) is this far below the best one's has no say."""
+DOUBT = 10
+"""A doubtful evidence may be too low by this many standard errors."""
+
 _FIT_ALL_UP_TO = 8
 
 
@@ -77,11 +80,11 @@ class ModelAverage:
 
 
 def _problem(models: Sequence[ModelResult]) -> str | None:
-    """A doubtful posterior is harmless only if even ten standard errors leave it without a say."""
+    """A doubtful posterior is harmless only if even the doubt leaves it without a say."""
     best = max(m.log_weight + m.log_evidence for m in models if m.posterior is not None)
     for m in models:
         if m.posterior is not None and m.posterior.diagnostics.problem:
-            most = m.log_weight + m.log_evidence + 10 * m.log_evidence_se
+            most = m.log_weight + m.log_evidence + DOUBT * m.log_evidence_se
             if not most < best - NEGLIGIBLE:
                 place = ", ".join(f"{key} = {value:g}" for key, value in m.candidate.index.items())
                 return f"model ({place}): {m.posterior.diagnostics.problem}"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesadapt.adaptation.average import NEGLIGIBLE
+from bayesadapt.adaptation.average import DOUBT, NEGLIGIBLE
 from bayesadapt.adaptation.weights import log_weights
 from bayesadapt.analysis.cells import cell_variables, whole
 from bayesadapt.analysis.models import CELL, model_table
@@ -49,7 +49,7 @@ def _reweighted(table: pd.DataFrame, scheme: Any) -> tuple[pd.DataFrame, pd.Data
     total = share.groupby(cells, observed=True).transform("sum")
     table["probability"] = share / total
     # A dropped model's bound, or a doubtful estimate, may matter under the new weights.
-    most = score + 10 * table.log_evidence_se.fillna(0)
+    most = score + DOUBT * table.log_evidence_se.fillna(0)
     doubt = (
         (~fitted | (table.unreliable > 0))
         & (table.log_weight > -np.inf)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesadapt.numerics.lanes import LANES
 from bayesadapt.protocols import Sample
 
-CELL_NODES = 8
+CELL_NODES = LANES
 
 
 class Rule(NamedTuple):

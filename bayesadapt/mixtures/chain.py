@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from bayesadapt.mixtures import sampler
 from bayesadapt.mixtures.binning import Rule, equal_cells, fine_bins, gauss_rule
 from bayesadapt.mixtures.draws import Draw, MixtureDraws
+from bayesadapt.mixtures.sampler.space import ANCHOR, Target
+from bayesadapt.mixtures.sampler.sweeps import sweep
 from bayesadapt.mixtures.scales import ScalePrior
 from bayesadapt.protocols import Sample
 
@@ -69,12 +70,12 @@ class Chain:
         return gauss_rule(self.fine, self._edges)
 
     @cached_property
-    def target(self) -> sampler.Target:
+    def target(self) -> Target:
         n, prior, edges = float(self.fine.counts.sum()), self.prior, self._edges
         # The base measure draws a lone point's atom towards zero, by this many σ at most.
         sigma = np.clip(self.base_scale, prior.low, prior.high)
         shrinkage = np.abs(self.extent).max() * sigma / (self.base_scale**2 + sigma**2)
-        return sampler.Target(
+        return Target(
             n=n,
             mass=self.mass,
             base_scale=self.base_scale,
@@ -103,12 +104,12 @@ class Chain:
     @property
     def log_total_factor(self) -> float:
         """log E[Tⁿ exp(-nT)] under the prior: what the total mass adds to the log evidence."""
-        n, a = self.target.n, self.mass + sampler.ANCHOR
+        n, a = self.target.n, self.mass + ANCHOR
         return float(a * np.log(a) - gammaln(a) + gammaln(n + a) - (n + a) * np.log(n + a))
 
     def prior_state(self, rng: np.random.Generator) -> State:
         """A draw from the prior, by breaking sticks."""
-        a, breaks = self.mass + sampler.ANCHOR, rng.beta(1, self.mass, int(64 * (self.mass + 1)))
+        a, breaks = self.mass + ANCHOR, rng.beta(1, self.mass, int(64 * (self.mass + 1)))
         masses = rng.gamma(a) / a * breaks * np.append(1, np.cumprod(1 - breaks[:-1]))
         masses = masses[masses >= self.target.smallest]
         atoms = np.array([masses, rng.normal(0, self.base_scale, len(masses))])
@@ -119,7 +120,7 @@ class Chain:
     ) -> tuple[State, Trace]:
         """One sweep with the likelihood raised to each of the powers."""
         powers = np.ascontiguousarray(powers)
-        atoms, angle, trace = sampler.sweep(self.target, self._table, *state, powers, rng)
+        atoms, angle, trace = sweep(self.target, self._table, *state, powers, rng)
         return State(atoms, angle), Trace(*trace)
 
     def sample(

@@ -9,7 +9,7 @@ from pydantic import Field
 from bayesadapt.mixtures.chain import Chain, State, Trace
 from bayesadapt.mixtures.draws import MixtureDraws
 from bayesadapt.mixtures.posterior import MixturePosterior
-from bayesadapt.mixtures.sampler import MAX_ATOMS
+from bayesadapt.mixtures.sampler.space import MAX_ATOMS
 from bayesadapt.numerics import montecarlo
 from bayesadapt.numerics.montecarlo import R_HAT_LIMIT
 from bayesadapt.protocols import Diagnostics

@@ -11,17 +11,16 @@ from bayesadapt.mixtures.engine import Annealing
 from bayesadapt.mixtures.posterior import MixturePosterior
 from bayesadapt.mixtures.scales import ScalePrior
 from bayesadapt.problems.samples import as_sample
-from bayesadapt.protocols import Seed, UnreliableError
+from bayesadapt.protocols import MAX_N_ON_THE_LINE, Seed, UnreliableError
 from bayesadapt.settings import Positive, build, component
 
-MAX_N = 10**7
 _MAX_DEVIATIONS = 8
 _MAX_SPAN = 2000
 Mass = Annotated[float, Field(ge=0.01, le=10)]
 
 
 def check_size(n: int) -> None:
-    if n > MAX_N:
+    if n > MAX_N_ON_THE_LINE:
         raise ValueError(f"n is {n:,}; Dirichlet mixtures are fitted up to n = 10^7. Lower n.")
 
 

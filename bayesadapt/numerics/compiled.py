@@ -1,4 +1,4 @@
-"""The package's numba decorators, and an exponential that vectorises."""
+"""The package's numba decorators, and elementary functions that vectorise."""
 
 import hashlib
 from collections.abc import Callable
@@ -85,6 +85,18 @@ def exp(x: float) -> float:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     return (1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))) * _power_of_two(k)  # type: ignore
+
+
+@kernel
+def log(x: float) -> float:
+    """log x to rounding error, for finite x > 10⁻³⁰⁰. Unlike libm's, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between √½ and √2
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1) / (mantissa + 1), 2 / 19
+    for k in range(17, 0, -2):
+        series = series * (s * s) + 2 / k
+    return s * series + np.int32(exponent) * np.log(2.0)
 
 
 @inlined

@@ -14,7 +14,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import arviz
 import numpy as np
@@ -26,7 +26,7 @@ from bayesadapt.logspline.peak import free_peak
 SIZES = ((10**3, 10), (10**5, 40), (10**7, 160))
 TRUTH = ba.DensityTruth(lambda x: np.exp(np.sin(2 * np.pi * x) + np.cos(6 * np.pi * x) / 2))
 DRAWS = 20_000
-PRECISION, SEEDS = 0.003, 60
+PRECISION, SEEDS, WARM_UPS = 0.003, 40, (20, 100)
 
 
 def timed(function: Callable, repeats: int):
@@ -76,13 +76,21 @@ def compare_draws(model, sample, peers, warm_up: int) -> None:
 
 def until_precise(estimate: Callable[[int, int], float]) -> tuple[float, float, int]:
     """Seconds, mean answer and draws, for the fewest whose spread over seeds is small enough."""
-    for draws in (round(2 ** (k / 2)) for k in range(6, 34)):
-        if np.std([estimate(draws, seed) for seed in range(8)], ddof=1) > 3 * PRECISION:
-            continue
-        if np.std([estimate(draws, seed) for seed in range(SEEDS)], ddof=1) <= PRECISION:
-            seconds, answers = timed(lambda d=draws: [estimate(d, s) for s in range(SEEDS)], 2)
-            return seconds / SEEDS, np.mean(answers), draws
-    raise SystemExit("the precision was not reached")
+
+    def answers(step: int) -> list[float]:
+        return [estimate(round(2 ** (step / 2)), seed) for seed in range(SEEDS)]
+
+    @cache
+    def spread(step: int) -> float:
+        return np.std(answers(step), ddof=1) / PRECISION
+
+    step = int(np.clip(16 + 4 * np.log2(spread(16)), 8, 30))  # as if it fell like 1/√draws
+    while step > 8 and spread(step) <= 1:
+        step -= 1
+    while spread(step) > 1:
+        step += 1
+    seconds, found = timed(partial(answers, step), 2)
+    return seconds / SEEDS, np.mean(found), round(2 ** (step / 2))
 
 
 def compare_evidence(model, sample, peers: Whitened) -> None:
@@ -90,14 +98,16 @@ def compare_evidence(model, sample, peers: Whitened) -> None:
         engine = ba.Quadrature(tolerance=PRECISION, draws=draws)
         return model.posterior(sample, engine=engine, rng=seed).log_evidence
 
-    def by_peer(sampler: Callable, draws: int, seed: int) -> float:
+    def by_peer(sampler: Callable, warm_up: int, draws: int, seed: int) -> float:
         free_peak(replace(peers.target, near=None))  # whitening needs the mode, too
-        return peers.evidence(sampler(seed, 100, draws), seed)
+        return peers.evidence(sampler(seed, warm_up, draws), seed)
 
     seconds, answer, _ = until_precise(by_quadrature)
     print(f"  {'Quadrature':17}{1e3 * seconds:12.3f} ms for the evidence")
     for name, sampler in peers.samplers.items():
-        theirs, their_answer, draws = until_precise(partial(by_peer, sampler))
+        theirs, their_answer, draws = min(
+            until_precise(partial(by_peer, sampler, warm_up)) for warm_up in WARM_UPS
+        )
         if abs(answer - their_answer) > PRECISION:
             raise SystemExit("the evidences disagree")
         line = f"{name:17}{1e3 * theirs:12.3f} ms, from {draws:,} draws: {theirs / seconds:.1f}×"

@@ -2,7 +2,8 @@ import numpy as np
 from scipy import stats
 
 import bayesadapt as ba
-from bayesadapt.mixtures import sampler
+from bayesadapt.mixtures.sampler.paths import trajectory
+from bayesadapt.mixtures.sampler.space import ANCHOR, KERNELS, Q, sigma_at, tabulate
 
 
 def test_simulation_based_calibration():
@@ -46,16 +47,16 @@ def test_paths_keep_the_posterior():
         (masses, means), angle = prior.prior_state(rng)
         sigma, shares = 0.6 * 2 ** np.sin(angle), masses / masses.sum()
         chain = model.chain(ba.NormalMixture(shares, means, [sigma] * len(means)).draw(n, rng))
-        shape = n + model.mass + sampler.ANCHOR
+        shape = n + model.mass + ANCHOR
         atoms = np.array([shares * rng.gamma(shape) / shape, means])
         atoms = atoms[:, atoms[0] >= chain.target.smallest].copy()
         size, before = atoms.shape[1], summary(atoms, angle)
-        work = np.zeros((sampler._KERNELS + size, chain._table.shape[1]))
+        work = np.zeros((KERNELS + size, chain._table.shape[1]))
         space = chain.target, chain._table, work, atoms
         single = chain._table.astype(np.float32), work.astype(np.float32)
         for _ in range(150):
-            sampler._tabulate(space, size, sampler._sigma(chain.target, angle), sampler._Q)
-            moved = sampler._trajectory(space, single, size, angle, 1.0, rng)
+            tabulate(space, size, sigma_at(chain.target, angle), Q)
+            moved = trajectory(space, single, size, angle, 1.0, rng)
             angle = angle if np.isnan(moved) else moved
         changes.append(summary(atoms, angle) - before)
     assert (np.abs(np.mean(changes, axis=0)) < 4 * stats.sem(changes)).all()

@@ -2,12 +2,6 @@ import numpy as np
 import pytest
 
 import bayesadapt as ba
-from bayesadapt.mixtures.sampler import _log
-
-
-def test_the_logarithm_is_right_to_rounding_error():
-    x = np.concatenate([np.geomspace(1e-300, 1e300, 1001), np.linspace(0.5, 2, 1001), [1 + 1e-12]])
-    assert [_log(value) for value in x] == pytest.approx(np.log(x), rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize(("unit", "shift"), [(1, 0), (1e-60, 0), (1e60, 0), (1, 500)])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal, special, stats
 
 from bayesadapt.numerics import montecarlo, truncated
-from bayesadapt.numerics.compiled import exp
+from bayesadapt.numerics.compiled import exp, log
 
 # Inside, narrow, a near tail, and tails thousands of deviations out.
 INTERVALS = [(-3, 4), (-0.1, 0.2), (1.0, 9), (1.5, 1.6), (-3000, -2000), (40, 40.5)]
@@ -64,3 +64,8 @@ def test_the_bridge_balances_even_without_overlap(gap, spread, odds):
     left = special.logsumexp(special.log_expit(root - draws - odds)) + odds - np.log(9)
     right = special.logsumexp(special.log_expit(reference + odds - root)) - np.log(14)
     assert left == pytest.approx(right, abs=1e-8)
+
+
+def test_the_logarithm_is_right_to_rounding_error():
+    x = np.concatenate([np.geomspace(1e-300, 1e300, 1001), np.linspace(0.5, 2, 1001), [1 + 1e-12]])
+    assert [log(value) for value in x] == pytest.approx(np.log(x), rel=1e-15, abs=0)

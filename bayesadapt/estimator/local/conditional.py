@@ -33,7 +33,7 @@ class Mode(NamedTuple):
     """The conditional posterior's maximum, and the Gaussian with the curvature there."""
 
     log_volume: float
-    """Laplace's log evidence, less the constants of the likelihood and the prior; -inf if the search failed."""
+    """Laplace's log evidence, up to a constant; -inf if the search failed."""
     eta: np.ndarray
     c: float
     residuals: np.ndarray
