@@ -26,7 +26,7 @@ from bayesadapt.logspline.peak import free_peak
 SIZES = ((10**3, 10), (10**5, 40), (10**7, 160))
 TRUTH = ba.DensityTruth(lambda x: np.exp(np.sin(2 * np.pi * x) + np.cos(6 * np.pi * x) / 2))
 DRAWS = 20_000
-PRECISION, SEEDS, WARM_UPS = 0.003, 40, (20, 100)
+PRECISION, SEEDS, WARM_UPS = 0.003, 40, (100, 30)
 
 
 def timed(function: Callable, repeats: int):
@@ -74,8 +74,13 @@ def compare_draws(model, sample, peers, warm_up: int) -> None:
         print(f"  {name:17}{rate:12,.0f} effective draws/s {rate / best:7.1f}×", flush=True)
 
 
-def until_precise(estimate: Callable[[int, int], float]) -> tuple[float, float, int]:
-    """Seconds, mean answer and draws, for the fewest whose spread over seeds is small enough."""
+def until_precise(
+    estimate: Callable[[int, int], float], limit: float = np.inf
+) -> tuple[float, float, int]:
+    """Seconds, mean answer and draws, for the fewest whose spread over seeds is small enough.
+
+    It gives up, with infinite seconds, once one estimate takes longer than ``limit``.
+    """
 
     def answers(step: int) -> list[float]:
         return [estimate(round(2 ** (step / 2)), seed) for seed in range(SEEDS)]
@@ -84,10 +89,12 @@ def until_precise(estimate: Callable[[int, int], float]) -> tuple[float, float, 
     def spread(step: int) -> float:
         return np.std(answers(step), ddof=1) / PRECISION
 
-    step = int(np.clip(16 + 4 * np.log2(spread(16)), 8, 30))  # as if it fell like 1/√draws
+    step = int(np.clip(16 + 4 * np.log2(spread(16)), 8, 24))  # as if it fell like 1/√draws
     while step > 8 and spread(step) <= 1:
         step -= 1
-    while spread(step) > 1:
+    while not spread(step) <= 1:
+        if timed(partial(estimate, round(2 ** (step / 2)), 0), 1)[0] > limit:
+            return np.inf, np.nan, 0
         step += 1
     seconds, found = timed(partial(answers, step), 2)
     return seconds / SEEDS, np.mean(found), round(2 ** (step / 2))
@@ -105,9 +112,10 @@ def compare_evidence(model, sample, peers: Whitened) -> None:
     seconds, answer, _ = until_precise(by_quadrature)
     print(f"  {'Quadrature':17}{1e3 * seconds:12.3f} ms for the evidence")
     for name, sampler in peers.samplers.items():
-        theirs, their_answer, draws = min(
-            until_precise(partial(by_peer, sampler, warm_up)) for warm_up in WARM_UPS
-        )
+        best = np.inf, np.nan, 0
+        for warm_up in WARM_UPS:
+            best = min(best, until_precise(partial(by_peer, sampler, warm_up), best[0]))
+        theirs, their_answer, draws = best
         if abs(answer - their_answer) > PRECISION:
             raise SystemExit("the evidences disagree")
         line = f"{name:17}{1e3 * theirs:12.3f} ms, from {draws:,} draws: {theirs / seconds:.1f}×"

@@ -109,6 +109,27 @@ def test_standard_errors_are_honest(route):
     assert stats.chi2.ppf(1e-4, repeats) / 2 < z @ z < stats.chi2.isf(1e-4, repeats)
 
 
+def test_a_wide_prior_on_few_points_matches_a_transfer_matrix():
+    """Coefficients with a fraction of an observation have long exponential tails."""
+    x, model = (
+        [0.039, 0.103, 0.354, 0.776, 0.887, 0.924, 0.988],
+        ba.LogSpline(23, 2, ba.FlatPrior(50)),
+    )
+    statistic, step, sums = model.basis.sums(ba.PointSample(x)), 0.25, []
+    for level in np.arange(-52, 10.0):
+        eta = np.arange(level - 50 + step / 2, min(level + 50, 8), step)
+        areas = np.exp(np.maximum.outer(eta, eta)) * special.exprel(-np.abs(eta[:, None] - eta))
+        links, forward = np.exp(-7 / 22 * areas), np.exp(statistic[0] * eta) * step / 100
+        for weight in statistic[1:]:
+            forward = links @ forward * np.exp(weight * eta) * step / 100
+        sums.append(forward.sum())
+    exact, repeats = np.log(sum(sums) * 7**7 / special.gamma(7)), 60
+    fits = [model.posterior(x, rng=seed) for seed in range(repeats)]
+    z = np.array([(fit.log_evidence - exact) / fit.log_evidence_se for fit in fits])
+    assert abs(z.mean()) < 4 / np.sqrt(repeats)
+    assert z @ z < stats.chi2.isf(1e-4, repeats)
+
+
 @ENGINES
 @pytest.mark.parametrize(
     ("n", "model"),

@@ -216,6 +216,19 @@ class Guide:
             if not (change.max() > 2e-3 or change.sum() > 2e-2):
                 break
 
+    def soften(self) -> None:
+        """Weaken the sites of poorly determined nodes, about the same mean.
+
+        Their true left tails are exponential. Under the fitted sites a filter would rarely go
+        there, and would give such paths huge weights: its error would look smaller than it is.
+        """
+        nodes, sites = self.target.nodes, self.sites
+        variances = bsplines.variance_at_nodes(nodes, self._covariance)
+        taken = 0.85 * variances / (2 + variances) * sites.node_precisions
+        sites.node_precisions[:] -= taken
+        sites.node_slopes[:] -= taken * bsplines.at_nodes(nodes, self._mean)
+        self._refresh()
+
     def whitened_mean(self, levels: ArrayLike) -> np.ndarray:
         """L · mean: a row for each level."""
         return self._whitened + np.multiply.outer(levels, self._whitened_drift)

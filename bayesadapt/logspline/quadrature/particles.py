@@ -237,6 +237,7 @@ def solve(
 ) -> Solution:
     """Add particles until the error is within tolerance or ``budget`` particle steps are spent."""
     guide, size = Guide(target), target.basis.dimension
+    guide.soften()
     count, particles = (64 if target.region.is_box and size < 200 else 32), 16
     while True:
         islands, keep = Islands(guide, particles), -(-draws // count)
