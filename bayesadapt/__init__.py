@@ -13,7 +13,7 @@ __all__ = sorted(catalogue.entries("name"))
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'bayesadapt' has no attribute {name!r}")
-    return catalogue.load(catalogue.entries("name")[name])
+    return globals().setdefault(name, catalogue.load(catalogue.entries("name")[name]))
 
 
 def __dir__() -> list[str]:

@@ -33,8 +33,8 @@ class Peak:
     def log_height(self, target: Target) -> float:
         """The log of the integrand here, with the prior's bounds left out."""
         z = banded.multiply(target.region.rows, self.eta) - self.level
-        exponent = target.exponent(self.eta[:, None])[0] - target.region.precisions @ z**2 / 2
-        return float(target.log_constant + exponent)
+        exponent = target.statistic @ self.eta - (self.masses.sum() - target.n)
+        return float(target.log_constant + exponent - dot(target.region.precisions * z, z) / 2)
 
     def log_laplace(self, target: Target) -> float:
         """The log integral of the Gaussian with this height and curvature."""
@@ -48,6 +48,9 @@ class _Barrier(NamedTuple):
     slack: np.ndarray
     """(2, J): each z_j's distance to its upper and to its lower bound."""
     duals: np.ndarray
+
+
+_NO_BARRIER = _Barrier(0.0, np.empty((2, 0)), np.empty((2, 0)))
 
 
 @kernel
@@ -158,10 +161,14 @@ def _climb(
 
 def free_peak(target: Target, start: np.ndarray | None = None) -> Peak | None:
     """The maximum with the bounds ignored, or None if the data leave a coefficient adrift."""
-    if target.statistic.min() <= 1e-9 and not target.region.precisions.any():
+    if (
+        target.near is None
+        and target.statistic.min() <= 1e-9
+        and not target.region.precisions.any()
+    ):
         return None
     eta = target.rough_fit() if start is None else start
-    return _climb(target, _Barrier(0.0, np.empty((2, 0)), np.empty((2, 0))), eta, 0.0, 1e-9, 60)
+    return _climb(target, _NO_BARRIER, eta, 0.0, 1e-9, 60)
 
 
 def central_path(target: Target, bounds: np.ndarray, final: float) -> Iterator[Peak]:

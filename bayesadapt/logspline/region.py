@@ -8,11 +8,10 @@ Engines work with η = θ + s, where the level s makes η about the log density.
 constrains η - s. Differences do not see s, and the first of them, η₀, is free.
 """
 
-from math import comb
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erf
 
 from bayesadapt.numerics import ensembles
 from bayesadapt.numerics.compiled import kernel
@@ -48,12 +47,7 @@ class Region(NamedTuple):
     @property
     def log_size(self) -> float:
         """The log of the prior's normaliser: for uniform priors, points or volume."""
-        sizes = 2 * self.reach / np.where(self.spacings > 0, self.spacings, 1)
-        gaussian = self.precisions > 0
-        if gaussian.any():
-            root = np.sqrt(self.precisions[gaussian] / 2)
-            sizes[gaussian] = np.sqrt(np.pi) / root * erf(self.bounds[gaussian] * root)
-        return float(np.log(sizes[0 if self.is_box else 1 :]).sum())
+        return _log_size(self.bounds, self.spacings, self.precisions, 0 if self.is_box else 1)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Coefficients from the prior, shape (size, J)."""
@@ -82,18 +76,32 @@ class Region(NamedTuple):
         return low + room * rng.random(len(low))
 
 
+@kernel
+def _log_size(
+    bounds: np.ndarray, spacings: np.ndarray, precisions: np.ndarray, first: int
+) -> float:
+    total = 0.0
+    for j in range(first, len(bounds)):
+        size = 2 * bounds[j] / spacings[j] + 1 if spacings[j] else 2 * bounds[j]
+        if precisions[j]:
+            root = math.sqrt(precisions[j] / 2)
+            size = math.sqrt(math.pi) / root * math.erf(bounds[j] * root)
+        total += math.log(size)
+    return total
+
+
 def make_region(
     order: int, bounds: np.ndarray, spacing: float = 0.0, precisions: np.ndarray | float = 0.0
 ) -> Region:
     """The region for differences of one order. Gaussian z_j need order > 0 and far bounds."""
-    if not order and (bounds.min() < bounds.max() or np.count_nonzero(precisions)):
+    if not order and (np.count_nonzero(bounds - bounds[0]) or np.count_nonzero(precisions)):
         raise ValueError("a box needs equal bounds and no precisions; use differences instead.")
     size = len(bounds)
     rows = np.zeros((size, order + 1))
     for j in range(min(order + 1, size)):
-        rows[j:, : j + 1] = [(-1) ** k * comb(j, k) for k in range(j + 1)]
+        rows[j:, : j + 1] = [(-1) ** k * math.comb(j, k) for k in range(j + 1)]
     bounds = np.floor(bounds / spacing + 1e-9) * spacing if spacing else bounds.astype(float)
-    region = Region(rows, bounds, np.full(size, float(spacing)), np.zeros(size) + precisions)
+    region = Region(rows, bounds, np.full(size, float(spacing)), np.full(size, precisions, float))
     if order:
         region.bounds[0], region.spacings[0], region.precisions[0] = _FREE, 0, 0
     return region

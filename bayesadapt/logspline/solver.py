@@ -1,5 +1,6 @@
 """Run an engine on a Gauss rule that is fine enough, and refuse what cannot be trusted."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,8 @@ def _anticipating(target: Target, tolerance: float) -> Target:
     probes = np.empty((len(peak.eta), 4))
     streams.fill_normal(np.uint64(0), probes)
     banded.colour(peak.factor, probes)
-    return replace(target, near=peak.eta).resolving(peak.eta[:, None] + probes, tolerance / 2)
+    probes += peak.eta[:, None]
+    return replace(target.resolving(probes, tolerance / 2), near=peak.eta)
 
 
 def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> SplinePosterior:
@@ -42,12 +44,13 @@ def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> Sp
         if finer is target:
             break
         target = finer
-    error = float(np.hypot(solution.log_evidence_se, rule_error + target.rounding_error))
-    problem = solution.diagnostics.problem or imprecision(error, "Lower the prior's bound.")
-    diagnostics = replace(solution.diagnostics, problem=problem)
+    error = math.hypot(solution.log_evidence_se, rule_error + target.rounding_error)
+    diagnostics = solution.diagnostics
+    if not diagnostics.problem and (problem := imprecision(error, "Lower the prior's bound.")):
+        diagnostics = replace(diagnostics, problem=problem)
     posterior = SplinePosterior(
-        target, replace(solution, log_evidence_se=error, diagnostics=diagnostics)
+        target, solution._replace(log_evidence_se=error, diagnostics=diagnostics)
     )
-    if problem:
-        raise UnreliableError(problem, posterior)
+    if diagnostics.problem:
+        raise UnreliableError(diagnostics.problem, posterior)
     return posterior

@@ -8,10 +8,10 @@ With :math:`S(\eta)=\int\exp(\eta^TB)` and the level s of :mod:`~bayesadapt.logs
 The exponent is concave and couples only neighbouring coefficients, so all steps cost O(J).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import gammaln
@@ -55,7 +55,7 @@ class Target:
         swing[::2] = 0
         return target.resolving((target.rough_fit() - swing)[:, None], 1e-3)
 
-    @cached_property
+    @property
     def nodes(self) -> Nodes:
         return self.basis.nodes(self.node_count)
 
@@ -64,11 +64,11 @@ class Target:
         """What double precision leaves of a log likelihood."""
         return 1e-15 * self.n
 
-    @cached_property
+    @property
     def log_constant(self) -> float:
         """log(nⁿ e⁻ⁿ / Γ(n)), less the prior's log normaliser."""
         n = self.n
-        stirling = np.log(n / (2 * np.pi)) / 2 - 1 / (12 * n)
+        stirling = math.log(n / (2 * math.pi)) / 2 - 1 / (12 * n)
         return (stirling if n > 1e3 else n * np.log(n) - n - gammaln(n)) - self.region.log_size
 
     def rough_fit(self) -> np.ndarray:
@@ -127,8 +127,7 @@ def _mean_log_ratio(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> float:
     return total / len(top)
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     """An engine's answer."""
 
     log_evidence: float

@@ -18,7 +18,7 @@ _LOG = tuple(single(-4 / k) for k in (7, 5, 3, 1))
 
 
 def new_key(rng: np.random.Generator) -> np.uint64:
-    return rng.integers(2**64, dtype=np.uint64)
+    return np.uint64(rng.bit_generator.random_raw())
 
 
 @inlined

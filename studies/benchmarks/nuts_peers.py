@@ -141,14 +141,13 @@ class Whitened:
         """Bridge from the draws to the Laplace fit, with our own fast likelihood."""
         target, peak, mild = self.target, self.peak, self.mild
 
-        def log_ratios(columns):
-            offset = self.colour @ columns
-            room = np.log(target.region.room(peak.eta[:, None] + offset))
-            return room - ensembles.exp_remainders(target.nodes, peak.masses, offset, mild)
-
-        fresh = np.random.default_rng(seed).standard_normal(white.T.shape)
-        root = montecarlo.bridge_root(log_ratios(white.T), log_ratios(fresh))
-        return peak.log_laplace(target) + root
+        offsets = self.colour @ white.T
+        fresh = self.colour @ np.random.default_rng(seed).standard_normal(offsets.shape)
+        ratios = [
+            -ensembles.exp_remainders(target.nodes, peak.masses, o, mild) for o in (offsets, fresh)
+        ]
+        room = target.region.room(peak.eta[:, None] + offsets).mean()  # the box's share of levels
+        return peak.log_laplace(target) + montecarlo.bridge_root(*ratios) + np.log(room)
 
 
 class Unbounded:

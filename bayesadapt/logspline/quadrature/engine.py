@@ -46,9 +46,13 @@ class Quadrature:
     def solve(self, target: Target, rng: np.random.Generator) -> Solution:
         tolerance = self.tolerance or default_tolerance(target)
         draws = self.draws or default_draws(target)
-        work, spacing = exact.work(target) / self.effort, target.region.spacing
+        spacing = target.region.spacing
+
+        def within(budget: float) -> bool:
+            return exact.work(target) <= self.effort * budget
+
         routes: dict[str, Callable[[], Solution | None]] = {
-            "exact": lambda: exact.solve(target, draws, rng) if work <= _SLOW_CHAIN else None,
+            "exact": lambda: exact.solve(target, draws, rng) if within(_SLOW_CHAIN) else None,
             "windowed": lambda: beam.solve(target, tolerance, draws, self.effort * _STATES, rng),
             "faint": lambda: faint.solve(target, tolerance, draws, rng),
             "centred": lambda: centred.solve(target, tolerance, draws, rng),
@@ -57,7 +61,7 @@ class Quadrature:
             ),
         }
         # The lattice's step, in standard deviations of the best determined coefficient.
-        coarseness = spacing * np.sqrt(target.statistic.max() / np.sqrt(target.basis.order))
+        coarseness = spacing and spacing * np.sqrt(target.statistic.max() / target.basis.order**0.5)
         if not spacing:
             sound = ["centred", "particles", "exact"]
         elif coarseness <= _COARSE:
@@ -66,7 +70,7 @@ class Quadrature:
             sound = ["windowed", "exact"]
         if target.n < 1:
             sound = ["faint", *(sound if target.n >= LEAST_N else [])]
-        elif spacing and work <= _QUICK_CHAIN:
+        elif spacing and within(_QUICK_CHAIN):
             sound.sort(key=lambda route: route != "exact")
 
         doubtful = []
