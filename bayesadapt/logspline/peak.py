@@ -18,16 +18,16 @@ _MAX_STEPS = 300
 
 @dataclass(frozen=True)
 class Peak:
-    """A maximum, with the curvature there."""
+    """A maximum or a point near one, with the curvature there."""
 
     eta: np.ndarray
     masses: np.ndarray
     factor: np.ndarray
     """The banded factor of minus the Hessian in η."""
-    level: float
-    stiffness: np.ndarray
+    level: float = 0.0
+    stiffness: np.ndarray | float = 0.0
     """The barrier's curvature in each z_j."""
-    push: np.ndarray
+    push: np.ndarray | float = 0.0
     """The barrier's slope in each z_j."""
 
     def log_height(self, target: Target) -> float:

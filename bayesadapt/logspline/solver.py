@@ -12,8 +12,8 @@ from bayesadapt.logspline.target import PLENTY, Engine, Target, imprecision
 from bayesadapt.numerics import banded, streams
 from bayesadapt.protocols import UnreliableError
 
-_RULE_AIM = 0.005
-_PROBES = (np.arange(12) + 0.5) / 12
+_RULE_AIM = 0.0025
+_PROBES = (np.arange(8) + 0.5) / 8
 
 
 def _anticipating(target: Target, tolerance: float) -> Target:
@@ -21,7 +21,7 @@ def _anticipating(target: Target, tolerance: float) -> Target:
     peak = free_peak(target) if target.statistic.min() > PLENTY else None
     if peak is None:
         return target
-    probes = np.empty((len(peak.eta), 4))
+    probes = np.empty((len(peak.eta), 2))
     streams.fill_normal(np.uint64(0), probes)
     banded.colour(peak.factor, probes)
     probes += peak.eta[:, None]

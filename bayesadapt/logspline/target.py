@@ -116,15 +116,25 @@ def integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
 @kernel
 def _mean_log_ratio(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> float:
     """The mean of |log(S by one rule / S by the other)|."""
-    shifted, top = columns.copy(), ensembles.extremes(columns)[1]
-    for j in range(len(shifted)):
-        for d in range(len(top)):
-            shifted[j, d] -= top[d]
-    first, second = ensembles.exp_integrals(coarse, shifted), ensembles.exp_integrals(fine, shifted)
-    total = 0.0
-    for d in range(len(top)):
-        total += abs(np.log(first[d] / second[d]))
-    return total / len(top)
+    total, spline, gaps = 0.0, np.empty(len(columns)), np.empty(len(coarse.shape))
+    for d in range(columns.shape[1]):
+        top, mass, gap = -np.inf, 0.0, 0.0
+        for j in range(len(spline)):
+            top = max(top, columns[j, d])
+        for j in range(len(spline)):
+            spline[j] = columns[j, d] - top
+        gaps[:] = 0
+        for nodes, sign in ((fine, -1.0), (coarse, 1.0)):  # interval by interval, to keep digits
+            masses = bsplines.exp_masses(nodes, spline, sign)
+            for g in range(len(masses)):
+                for k in range(len(gaps)):
+                    gaps[k] += masses[g, k]
+            for k in range(len(gaps) if sign < 0 else 0):
+                mass -= gaps[k]
+        for k in range(len(gaps)):
+            gap += gaps[k]
+        total += abs(np.log1p(gap / mass))
+    return total / columns.shape[1]
 
 
 class Solution(NamedTuple):

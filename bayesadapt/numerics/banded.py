@@ -61,12 +61,17 @@ def solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
 def colour(factor: np.ndarray, noise: np.ndarray) -> None:
     """Overwrite columns of white noise with L⁻¹ noise, which has covariance P⁻¹."""
     for j in range(noise.shape[0]):
-        row = noise[j]
+        row, scale = noise[j], 1 / factor[j, 0]
+        if factor.shape[1] == 4 and j >= 3:  # one pass for the usual width is twice as fast
+            a, b, c = factor[j, 1], factor[j, 2], factor[j, 3]
+            first, second, third = noise[j - 1], noise[j - 2], noise[j - 3]
+            for d in range(len(row)):
+                row[d] = (row[d] - a * first[d] - b * second[d] - c * third[d]) * scale
+            continue
         for k in range(1, min(factor.shape[1], j + 1)):
             earlier, weight = noise[j - k], factor[j, k]
             for d in range(len(row)):
                 row[d] -= weight * earlier[d]
-        scale = 1 / factor[j, 0]
         for d in range(len(row)):
             row[d] *= scale
 

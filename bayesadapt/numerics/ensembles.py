@@ -9,7 +9,7 @@ from bayesadapt.numerics.compiled import dot, exp, inlined, kernel, polynomial
 
 MILD = 0.1
 """A random spline with a smaller standard deviation may go through a series."""
-_SERIES = tuple(np.float32(1 / math.factorial(k)) for k in range(7, 2, -1))
+_ODD, _EVEN = (tuple(np.float32(1 / math.factorial(k)) for k in ks) for ks in ((7, 5, 3), (6, 4)))
 
 
 @inlined
@@ -96,14 +96,26 @@ def root_distances(nodes: Nodes, columns: np.ndarray, roots: np.ndarray) -> np.n
     return total
 
 
+@inlined
+def _least(a: float, b: float) -> float:
+    return a if a < b else b
+
+
+@inlined
+def _most(a: float, b: float) -> float:
+    return a if a > b else b
+
+
 @kernel
 def extremes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's least and greatest coefficient."""
     low, high = columns[0].copy(), columns[0].copy()
-    for j in range(1, len(columns)):
+    last = len(columns) - 1
+    for j in range(1, len(columns), 3):  # three rows a pass, since stores are the bottleneck
+        a, b, c = columns[j], columns[min(j + 1, last)], columns[min(j + 2, last)]
         for d in range(len(low)):
-            value, least, most = columns[j, d], low[d], high[d]
-            low[d], high[d] = value if value < least else least, value if value > most else most
+            low[d] = _least(_least(a[d], b[d]), _least(c[d], low[d]))
+            high[d] = _most(_most(a[d], b[d]), _most(c[d], high[d]))
     return low, high
 
 
@@ -136,44 +148,50 @@ def room(
 @kernel
 def exp_remainders(
     nodes: Nodes, masses: np.ndarray, columns: np.ndarray, mild: np.ndarray
-) -> np.ndarray:
-    """Σ mass · (eˣ - 1 - x - x²/2) over the nodes, for each column's spline x.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The even and the odd part of Σ mass · (eˣ - 1 - x - x²/2), for each column's spline x.
 
     On an interval that is ``mild``, a cubic takes a series in single precision. That is three
     times as fast, and errs by about 10⁻⁶ there: a cubic's coefficients cannot cancel much.
     """
     size, cubic = columns.shape[1], nodes.values.shape[1] == 4
-    total, x = np.zeros(size), np.empty(size)
-    recent, part = np.empty((4, size), np.float32), np.zeros(size, np.float32)
+    even, odd, x = np.zeros(size), np.zeros(size), np.empty(size)
+    recent, parts = np.empty((4, size), np.float32), np.zeros((2, size), np.float32)
     for j in range(len(columns)):
         k, slot = j + 1 - nodes.values.shape[1], j & 3
         for d in range(size):
             recent[slot, d] = columns[j, d]
         for g in range(len(nodes.weights) if k >= 0 else 0):
             if cubic and mild[k]:
-                _add_series(nodes.values[nodes.shape[k], :, g], masses[g, k], recent, k, part)
+                _add_series(nodes.values[nodes.shape[k], :, g], masses[g, k], recent, k, parts)
                 continue
             _at_node(nodes, k, g, columns, x)
-            mass = masses[g, k]
+            half = masses[g, k] / 2
             for d in range(size):
-                total[d] += mass * (exp(x[d]) - 1 - x[d] * (1 + x[d] / 2))
-        if slot == 3 or j == len(columns) - 1:
+                rising = exp(x[d])
+                even[d] += half * (rising + 1 / rising - 2 - x[d] * x[d])
+                odd[d] += half * (rising - 1 / rising - 2 * x[d])
+        if j & 15 == 15 or j == len(columns) - 1:
             for d in range(size):
-                total[d], part[d] = total[d] + part[d], 0
-    return total
+                even[d], odd[d] = even[d] + parts[0, d], odd[d] + parts[1, d]
+                parts[0, d] = parts[1, d] = 0
+    return even, odd
 
 
 @inlined
 def _add_series(
-    values: np.ndarray, mass: float, recent: np.ndarray, k: int, total: np.ndarray
+    values: np.ndarray, mass: float, recent: np.ndarray, k: int, parts: np.ndarray
 ) -> None:
     """``recent`` holds coefficient j in its row j mod 4."""
     a, b = np.float32(values[-k & 3]), np.float32(values[1 - k & 3])
     c, e = np.float32(values[2 - k & 3]), np.float32(values[3 - k & 3])
-    weight = np.float32(mass)
-    for d in range(len(total)):
-        x = (a * recent[0, d] + b * recent[1, d]) + (c * recent[2, d] + e * recent[3, d])
-        total[d] += (weight * x) * (x * x) * polynomial(_SERIES, x)
+    weight, even, odd = np.float32(mass), parts[0], parts[1]
+    for d in range(len(odd)):
+        x = a * recent[0, d] + b * recent[1, d] + c * recent[2, d] + e * recent[3, d]
+        square = x * x
+        term = weight * square
+        even[d] += term * square * polynomial(_EVEN, square)
+        odd[d] += term * x * polynomial(_ODD, square)
 
 
 @kernel

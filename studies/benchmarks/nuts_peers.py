@@ -144,7 +144,8 @@ class Whitened:
         offsets = self.colour @ white.T
         fresh = self.colour @ np.random.default_rng(seed).standard_normal(offsets.shape)
         ratios = [
-            -ensembles.exp_remainders(target.nodes, peak.masses, o, mild) for o in (offsets, fresh)
+            -sum(ensembles.exp_remainders(target.nodes, peak.masses, o, mild))
+            for o in (offsets, fresh)
         ]
         room = target.region.room(peak.eta[:, None] + offsets).mean()  # the box's share of levels
         return peak.log_laplace(target) + montecarlo.bridge_root(*ratios) + np.log(room)

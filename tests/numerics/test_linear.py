@@ -32,10 +32,12 @@ def test_sums_over_nodes_match_dense_algebra(basis, scale):
     splines, masses = design(basis, x) @ columns, rng.random((basis.intervals, 7))
     remainders = masses.ravel() @ (np.expm1(splines) - splines - splines**2 / 2)
     mild = np.abs(splines).reshape(basis.intervals, -1).max(axis=1) < 4 * ensembles.MILD
-    found = ensembles.exp_remainders(nodes, masses.T.copy(), columns, mild)
+    even, odd = ensembles.exp_remainders(nodes, masses.T.copy(), columns, mild)
+    found, mirrored = even + odd, ensembles.exp_remainders(nodes, masses.T.copy(), -columns, mild)
+    assert_allclose(mirrored, [even, -odd], 1e-12, 1e-13)
     # The series errs by its next term, and single precision by a few roundings of each term.
     error = masses.ravel() @ (splines.clip(-0.4, 0.4) ** 8 / 3e4 + 1e-6 * scale * splines**2)
-    assert (np.abs(found - remainders) <= error + 1e-13 * (1 + np.abs(remainders))).all()
+    assert (np.abs(found - remainders) <= error + 1e-13 * (1 + even)).all()
     excess, gradient = ensembles.exp_excess(nodes, masses.T.copy(), columns, 1.0)
     slopes = masses.reshape(-1, 1) * (np.expm1(splines) - splines)
     assert_allclose(excess, remainders, 1e-9, 1e-13)

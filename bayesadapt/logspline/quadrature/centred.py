@@ -1,11 +1,15 @@
-"""Mode-centred quadrature: importance sampling around the Laplace fit, in antithetic pairs."""
+"""Mode-centred quadrature: importance sampling around the Laplace fit, in antithetic pairs.
+
+The fit errs mainly by an odd function, so a pair's mean weight is nearly constant.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesadapt.logspline.peak import free_peak
+from bayesadapt.logspline.peak import Peak, free_peak
+from bayesadapt.logspline.region import Region
 from bayesadapt.logspline.target import Solution, Target
 from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo, streams
 from bayesadapt.numerics.bsplines import Nodes
@@ -20,22 +24,37 @@ _WARM_UP = 16
 
 
 class _Proposal(NamedTuple):
-    """The Gaussian with the curvature of the peak, moved by ``shift`` to about the mean."""
+    """A Gaussian at about the posterior mean, with the curvature there."""
 
-    peak: np.ndarray
+    centre: np.ndarray
     masses: np.ndarray
     factor: np.ndarray
-    shift: np.ndarray
-    pull: np.ndarray
-    """The precision times the shift."""
+    slope: np.ndarray
+    """The log posterior's gradient at the centre."""
     mild: np.ndarray
     rows: np.ndarray
     bounds: np.ndarray
 
 
 @kernel
-def _expand(nodes: Nodes, masses: np.ndarray, factor: np.ndarray) -> tuple:
-    """The log density's largest variance, and the proposal's shift, pull and mild intervals."""
+def _local(nodes: Nodes, region: Region, statistic: np.ndarray, n: float, eta: np.ndarray) -> tuple:
+    """The masses, the factor and the gradient at η."""
+    masses, slopes = bsplines.exp_masses(nodes, eta, n), banded.multiply(region.rows, eta)
+    for j in range(len(eta)):
+        slopes[j] *= -region.precisions[j]
+    gradient, expected = banded.pull_back(region.rows, slopes), bsplines.gather(nodes, masses)
+    for j in range(len(eta)):
+        gradient[j] += statistic[j] - expected[j]
+    band = bsplines.precision(nodes, masses, region.rows, region.precisions)
+    return masses, banded.factorise(band), gradient
+
+
+@kernel
+def _propose(
+    nodes: Nodes, region: Region, statistic: np.ndarray, n: float, peak: np.ndarray
+) -> tuple[float, _Proposal]:
+    """The log density's largest variance, and the proposal: a Newton step for the mean."""
+    masses, factor, gradient = _local(nodes, region, statistic, n, peak)
     terms, widest = bsplines.variance_at_nodes(nodes, banded.inverse_band(factor)), 0.0
     mild = np.empty(len(nodes.shape), np.bool_)
     for k in range(len(mild)):
@@ -44,39 +63,42 @@ def _expand(nodes: Nodes, masses: np.ndarray, factor: np.ndarray) -> tuple:
             here, terms[g, k] = max(here, terms[g, k]), -masses[g, k] * terms[g, k] / 2
         widest, mild[k] = max(widest, here), here < ensembles.MILD**2
     pull = bsplines.gather(nodes, terms)
-    return widest, banded.solve(factor, pull), pull, mild
+    for j in range(len(peak)):
+        pull[j] += gradient[j]
+    centre = banded.solve(factor, pull)
+    for j in range(len(peak)):
+        centre[j] += peak[j]
+    masses, factor, gradient = _local(nodes, region, statistic, n, centre)
+    return widest, _Proposal(centre, masses, factor, gradient, mild, region.rows, region.bounds)
 
 
 @kernel
-def _weigh(
-    nodes: Nodes, proposal: _Proposal, noise: np.ndarray, key: np.uint64
-) -> tuple[np.ndarray, np.ndarray]:
-    """Turn columns of white noise into η, in place; give each a weight and a level."""
-    peak, masses, factor, shift, pull, mild, rows, bounds = proposal
-    size, count = noise.shape
-    banded.colour(factor, noise)
-    for j in range(size):
-        moved = shift[j]
-        for d in range(count):
-            noise[j, d] += moved
-    weights = ensembles.exp_remainders(nodes, masses, noise, mild)
-    for j in range(size):
-        slope, top = pull[j], peak[j]
-        for d in range(count):
-            weights[d] += slope * noise[j, d]
-            noise[j, d] += top
-    room, levels = ensembles.room(rows, bounds, noise)
-    for d in range(count):
-        weights[d] = room[d] * exp(-weights[d])
-    for d in range(count if rows.shape[1] == 1 else 0):
+def _weigh(nodes: Nodes, proposal: _Proposal, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Colour white noise in place; weigh the centre plus it, and minus it, bounds aside."""
+    banded.colour(proposal.factor, noise)
+    even, odd = ensembles.exp_remainders(nodes, proposal.masses, noise, proposal.mild)
+    for j in range(len(noise)):
+        slope = proposal.slope[j]
+        for d in range(len(odd)):
+            odd[d] -= slope * noise[j, d]
+    for d in range(len(odd)):
+        even[d], odd[d] = exp(-even[d] - odd[d]), exp(odd[d] - even[d])
+    return even, odd
+
+
+@kernel
+def _place(proposal: _Proposal, eta: np.ndarray, key: np.uint64) -> tuple[np.ndarray, np.ndarray]:
+    """The room that the bounds leave each column, and a level within it."""
+    room, levels = ensembles.room(proposal.rows, proposal.bounds, eta)
+    for d in range(len(room) if proposal.rows.shape[1] == 1 else 0):
         levels[d] += room[d] * streams.uniform(key, d)
-    return weights, levels
+    return room, levels
 
 
 @kernel
 def _batch(size: int) -> int:
-    """Columns to handle together: long enough to vectorise, and small enough for the cache."""
-    return 256 if size <= 128 else 128 if size <= 512 else 32
+    """Columns to handle together, within the cache. Rows of a power of two would collide in it."""
+    return 224 if size <= 128 else 96 if size <= 512 else 32
 
 
 @kernel
@@ -89,12 +111,14 @@ def _pairs(
         half = min(_batch(size), 2 * count - start) // 2
         noise, eta = np.empty((size, half)), np.empty((size, 2 * half))
         streams.fill_normal(streams.word(key, start), noise)
+        plus, minus = _weigh(nodes, proposal, noise)
         for j in range(size):
+            centre = proposal.centre[j]
             for d in range(half):
-                eta[j, 2 * d], eta[j, 2 * d + 1] = noise[j, d], -noise[j, d]
-        found, levels = _weigh(nodes, proposal, eta, streams.word(key, start + 1))
+                eta[j, 2 * d], eta[j, 2 * d + 1] = centre + noise[j, d], centre - noise[j, d]
+        room, levels = _place(proposal, eta, streams.word(key, start + 1))
         for d in range(2 * half):
-            weights[start + d] = found[d]
+            weights[start + d] = room[d] * (minus[d // 2] if d % 2 else plus[d // 2])
         for j in range(size):
             kept = theta[j, start : start + 2 * half]
             for d in range(len(kept)):
@@ -106,20 +130,32 @@ def _pairs(
 def _chain(
     nodes: Nodes, proposal: _Proposal, key: np.uint64, thinning: int, theta: np.ndarray
 ) -> None:
-    """Fill columns of θ by independence Metropolis-Hastings, which corrects the Gaussian."""
+    """Fill columns of θ by independence Metropolis-Hastings, which corrects the Gaussian.
+
+    Each proposal is one of a pair, chosen by weight. It then has the pair's weight.
+    """
     size, total = theta.shape
     width = max(min(_batch(size) // thinning, total), 1)
     eta, held, held_weight = np.empty((size, width * thinning)), np.zeros(size), 0.0
     sources, moves = np.empty(width, np.int64), np.empty(width, np.int64)
     for start in range(0, total, width):
-        streams.fill_normal(streams.word(key, 3 * start), eta)
-        weights, levels = _weigh(nodes, proposal, eta, streams.word(key, 3 * start + 1))
-        coins, source, moved = streams.word(key, 3 * start + 2), -1, 0
+        streams.fill_normal(streams.word(key, 4 * start), eta)
+        weights, signs = _weigh(nodes, proposal, eta)
+        coins = streams.word(key, 4 * start + 1)
+        for d in range(len(weights)):
+            weights[d] += signs[d]
+            signs[d] = -1.0 if weights[d] * streams.uniform(coins, d) < signs[d] else 1.0
+        for j in range(size):
+            centre = proposal.centre[j]
+            for d in range(len(signs)):
+                eta[j, d] = centre + signs[d] * eta[j, d]
+        room, levels = _place(proposal, eta, streams.word(key, 4 * start + 2))
+        coins, source, moved = streams.word(key, 4 * start + 3), -1, 0
         columns = min(width, total - start)
         for d in range(columns):
             for i in range(d * thinning, (d + 1) * thinning):
-                if weights[i] > held_weight * streams.uniform(coins, i):
-                    source, held_weight = i, weights[i]
+                if room[i] * weights[i] > held_weight * streams.uniform(coins, i):
+                    source, held_weight = i, room[i] * weights[i]
             sources[d], moves[moved] = source, d
             moved += source != d
         for j in range(size):
@@ -138,7 +174,7 @@ class _Sampler:
     thinning: int
 
     def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        theta = np.empty((len(self.proposal.peak), _WARM_UP + size))
+        theta = np.empty((len(self.proposal.centre), _WARM_UP + size))
         _chain(self.nodes, self.proposal, streams.new_key(rng), self.thinning, theta)
         return theta[:, _WARM_UP:]
 
@@ -156,17 +192,17 @@ def solve(
 ) -> Solution | None:
     """None where the posterior is too far from Gaussian for the weights to be trusted."""
     nodes, region = target.nodes, target.region
-    peak = None if region.spacing else free_peak(target)
-    if peak is None:
+    if region.spacing:
         return None
-    widest, shift, pull, mild = _expand(nodes, peak.masses, peak.factor)
-    if widest > _WIDEST:
+    if (start := target.near) is None:
+        if (peak := free_peak(target)) is None:
+            return None
+        start = peak.eta
+    widest, proposal = _propose(nodes, region, target.statistic, target.n, start)
+    if not widest <= _WIDEST:
         return None
-    proposal = _Proposal(
-        peak.eta, peak.masses, peak.factor, shift, pull, mild, region.rows, region.bounds
-    )
     count = max(draws // 2, 32)
-    theta = np.empty((len(shift), 2 * count))
+    theta = np.empty((len(proposal.centre), 2 * count))
     every = weights = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
     if not (total := weights.sum()) > 0:
         return None
@@ -175,14 +211,15 @@ def solve(
     if not effective >= _LEAST_SHARE * len(weights):
         return None
     mean, variance = _pair_moments(every)
-    wanted = int(min(1.1 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / len(shift)))
+    wanted = int(min(1.1 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / len(proposal.centre)))
     if wanted > count:
         more = _pairs(nodes, proposal, streams.new_key(rng), wanted - count, theta[:, :0].copy())
         (mean, variance), count = _pair_moments(np.append(every, more)), wanted
     if not (inside := weights > 0).all():
         theta, weights = theta.compress(inside, axis=1), weights[inside]
+    fit = Peak(proposal.centre, proposal.masses, proposal.factor)
     return Solution(
-        log_evidence=peak.log_laplace(target) + pull @ shift / 2 + np.log(mean),
+        log_evidence=fit.log_laplace(target) + np.log(mean),
         log_evidence_se=np.sqrt(variance / count),
         diagnostics=Diagnostics("mode-centred", effective),
         theta=theta,
