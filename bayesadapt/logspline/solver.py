@@ -36,7 +36,7 @@ def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> Sp
     while True:
         solution = engine.solve(target, rng)
         probes = solution.theta.take(solution.weights.cumsum().searchsorted(_PROBES), axis=1)
-        rule_error = target.rule_error(probes)
+        rule_error, bias = target.rule_error(probes)
         # A second run is worth it only for an error that matters, or that spoils an exact route.
         exact = solution.log_evidence_se <= 2e-5 and solution.diagnostics.route == "exact chain"
         allowed = 1e-5 if exact else max(solution.log_evidence_se, aim) / 5
@@ -48,9 +48,10 @@ def solve(target: Target, engine: Engine | None, rng: np.random.Generator) -> Sp
     diagnostics = solution.diagnostics
     if not diagnostics.problem and (problem := imprecision(error, "Lower the prior's bound.")):
         diagnostics = replace(diagnostics, problem=problem)
-    posterior = SplinePosterior(
-        target, solution._replace(log_evidence_se=error, diagnostics=diagnostics)
+    solution = solution._replace(
+        log_evidence=solution.log_evidence - bias, log_evidence_se=error, diagnostics=diagnostics
     )
+    posterior = SplinePosterior(target, solution)
     if diagnostics.problem:
         raise UnreliableError(diagnostics.problem, posterior)
     return posterior

@@ -89,20 +89,21 @@ class Target:
         """The band of Σ mass · BBᵀ + Aᵀ diag(penalties) A."""
         return bsplines.precision(self.nodes, masses, self.region.rows, penalties)
 
-    def rule_error(self, theta: np.ndarray) -> float:
-        """The Gauss rule's typical error in the log likelihood, over columns of θ."""
+    def rule_error(self, theta: np.ndarray) -> tuple[float, float]:
+        """The Gauss rule's error in the log likelihood, over columns of θ: its size and mean."""
         if self.basis.order == 1:
-            return 0.0
+            return 0.0, 0.0
         finer = self.basis.nodes(self.node_count + 2 + self.node_count // 3)
-        gap = _mean_log_ratio(self.nodes, finer, np.ascontiguousarray(theta))
-        return max(self.n * gap - self.rounding_error, 0.0)
+        size, mean = _log_ratios(self.nodes, finer, np.ascontiguousarray(theta))
+        size = self.n * size - self.rounding_error
+        return (size, -self.n * mean) if size > 0 else (0.0, 0.0)
 
     def resolving(self, theta: np.ndarray, tolerance: float) -> "Target":
         """This target, with as many more nodes as it takes to integrate the columns of θ."""
         target = self
         for count in _NODE_COUNTS:
             if count > target.node_count:
-                if target.rule_error(theta) <= tolerance:
+                if target.rule_error(theta)[0] <= tolerance:
                     break
                 target = replace(target, node_count=count)
         return target
@@ -114,9 +115,9 @@ def integrals(nodes: Nodes, columns: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _mean_log_ratio(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> float:
-    """The mean of |log(S by one rule / S by the other)|."""
-    total, spline, gaps = 0.0, np.empty(len(columns)), np.empty(len(coarse.shape))
+def _log_ratios(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> tuple[float, float]:
+    """The means of |log(S by the coarse rule / S by the fine one)|, and of that log itself."""
+    size, mean, spline, gaps = 0.0, 0.0, np.empty(len(columns)), np.empty(len(coarse.shape))
     for d in range(columns.shape[1]):
         top, mass, gap = -np.inf, 0.0, 0.0
         for j in range(len(spline)):
@@ -133,8 +134,9 @@ def _mean_log_ratio(coarse: Nodes, fine: Nodes, columns: np.ndarray) -> float:
                 mass -= gaps[k]
         for k in range(len(gaps)):
             gap += gaps[k]
-        total += abs(np.log1p(gap / mass))
-    return total / columns.shape[1]
+        term = np.log1p(gap / mass) / columns.shape[1]
+        size, mean = size + abs(term), mean + term
+    return size, mean
 
 
 class Solution(NamedTuple):

@@ -46,10 +46,10 @@ def least_effective(theta: np.ndarray) -> float:
     return float(arviz.ess(arviz.convert_to_dataset(contrasts[None])).x.min())
 
 
-def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> None:
+def check_agreement(ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray) -> None:
     ours, theirs = (t - t.mean(axis=1, keepdims=True) for t in (ours, theirs))
     error = ours.std(axis=0) * np.sqrt(1 / least_effective(ours) + 1 / least_effective(theirs))
-    if not (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 5 * error).all():
+    if not (np.abs(ours.mean(axis=0) - np.average(theirs, 0, weights)) < 5 * error).all():
         raise SystemExit("the posterior means disagree")
 
 
@@ -68,7 +68,8 @@ def compare_draws(model, sample, peers, warm_up: int) -> None:
         runs = [timed(partial(sampler, seed, warm_up, DRAWS), 1) for seed in range(3)]
         rates[name] = max(least_effective(peers.coefficients(d)) / s for s, d in runs)
         for own in draws.values():
-            check_agreement(own, peers.coefficients(runs[0][1]))
+            theirs = peers.coefficients(runs[0][1])
+            check_agreement(own, theirs, peers.weights(theirs))
     best = max(rates[name] for name in peers.samplers)
     for name, rate in rates.items():
         print(f"  {name:17}{rate:12,.0f} effective draws/s {rate / best:7.1f}×", flush=True)

@@ -137,6 +137,10 @@ class Whitened:
     def coefficients(self, white: np.ndarray) -> np.ndarray:
         return self.peak.eta + white @ self.colour.T
 
+    def weights(self, eta: np.ndarray) -> np.ndarray:
+        """The box's nearly constant factor, which the peers are spared while they sample."""
+        return self.target.region.room(eta.T)
+
     def evidence(self, white: np.ndarray, seed: int) -> float:
         """Bridge from the draws to the Laplace fit, with our own fast likelihood."""
         target, peak, mild = self.target, self.peak, self.mild
@@ -181,6 +185,9 @@ class Unbounded:
                 log_density, size, low_rank_modified_mass_matrix=True, mass_matrix_eigval_cutoff=2
             ),
         }
+
+    def weights(self, theta: np.ndarray) -> np.ndarray:
+        return np.ones(len(theta))
 
     def coefficients(self, free: np.ndarray) -> np.ndarray:
         return self.bound * (2 * expit(free) - 1)
