@@ -96,11 +96,15 @@ def inverse_band(factor: np.ndarray) -> np.ndarray:
     inverse = np.zeros((size, width))
     for j in range(size):
         reach, scale = min(width, j + 1), 1 / factor[j, 0]
-        for k in range(reach - 1, -1, -1):
-            total = scale if k == 0 else 0.0
+        diagonal = scale
+        for k in range(1, reach):
+            total = 0.0
             for i in range(1, reach):
-                total -= factor[j, i] * inverse[np.uint64(j - min(i, k)), np.uint64(abs(i - k))]
-            inverse[j, k] = total * scale
+                entry = inverse[np.uint64(j - min(i, k)), np.uint64(abs(i - k))]
+                total -= factor[j, np.uint64(i)] * entry
+            inverse[j, np.uint64(k)] = total * scale
+            diagonal -= factor[j, np.uint64(k)] * total * scale
+        inverse[j, 0] = diagonal * scale
     return inverse
 
 

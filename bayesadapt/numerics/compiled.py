@@ -115,3 +115,11 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
     for i in range(len(second)):
         total += first[i] * second[i]
     return total
+
+
+@summing_kernel
+def add_up(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total

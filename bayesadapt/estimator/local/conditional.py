@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesadapt.numerics import banded, bsplines
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import dot, exp, kernel, summing_kernel
+from bayesadapt.numerics.compiled import add_up, dot, exp, kernel, summing_kernel
 
 _TOLERANCE = 5e-3
 _MAX_STEPS = 200
@@ -45,9 +45,9 @@ class Mode(NamedTuple):
 
 
 @kernel
-def _add(total: np.ndarray, weight: float, x: np.ndarray) -> None:
+def _add(vector: np.ndarray, weight: float, x: np.ndarray) -> None:
     for j in range(len(x)):
-        total[j] += weight * x[j]
+        vector[j] += weight * x[j]
 
 
 @kernel
@@ -57,7 +57,7 @@ def _objective(
     masses = bsplines.exp_masses(problem.nodes, eta, problem.n)
     z = banded.multiply(problem.rows, eta) - means - c * problem.loadings
     value = dot(eta, problem.statistic) - (dot(z, precisions * z) + c * c) / 2
-    return value - dot(np.ones(masses.size), masses.ravel()), z, masses
+    return value - add_up(masses.ravel()), z, masses
 
 
 @kernel

@@ -22,6 +22,7 @@ _SLICE_STEPS, _SLICE_TRIES = 32, 16
 _RULE_ERROR = 1e-3
 _PIECES = 8
 _KEPT_DRAWS = 64
+_IDENTITY = np.eye(KNOTS)
 
 
 @component
@@ -65,7 +66,7 @@ def most_probable(marginal: Marginal) -> State:
         raise UnreliableError("the search for the mode failed. Map the data to a better axis.")
     length = 1.0
     for _ in range(100):
-        cautious = marginal.precision + np.diag(state.freedom)  # cheaper than _curvature
+        cautious = marginal.precision + _IDENTITY * state.freedom  # cheaper than _curvature
         step = lapack.dposv(cautious, state.gradient)[1]
         if length * (step @ state.gradient) < 0.05:
             break

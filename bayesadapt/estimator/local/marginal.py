@@ -12,7 +12,7 @@ from bayesadapt.estimator.local.prior import LocalPrior
 from bayesadapt.logspline.smoothing import smoothing_region
 from bayesadapt.logspline.target import Target
 from bayesadapt.numerics.bsplines import Basis, Nodes, exp_masses
-from bayesadapt.numerics.compiled import dot, kernel, summing_kernel
+from bayesadapt.numerics.compiled import add_up, dot, exp, kernel
 
 KNOTS = 32
 """s is linear between this many equally spaced values."""
@@ -59,7 +59,12 @@ def _gaussian(law: _Scales, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     log_normaliser, product, order = 0.0, 1.0, len(unit) - len(places)
     for i, place in enumerate(places):
         j, knot = order + i, int(place)
-        scales[j] = scale = np.exp(s[knot] + (place - knot) * (s[knot + 1] - s[knot]))
+        scales[j] = s[knot] + (place - knot) * (s[knot + 1] - s[knot])
+    own = scales[order:]
+    for i in range(len(own)):
+        own[i] = exp(own[i])
+    for i, scale in enumerate(own):
+        j = order + i
         precisions[j] /= scale * scale + floor
         means[j] = drift + skew * scale
         product *= scale * scale + floor
@@ -100,18 +105,12 @@ def _rule_error(coarse: Nodes, fine: Nodes, eta: np.ndarray, first: int, stop: i
         steepest = max(steepest, abs(eta[j + 1] - eta[j]))
     if steepest < 1:  # too gentle to hide anything between the nodes
         return 0.0
-    masses = exp_masses(coarse, eta, 1.0), exp_masses(fine, eta, 1.0)
-    return abs(math.log(_total(masses[1], first, stop) / _total(masses[0], first, stop)))
-
-
-@summing_kernel
-def _total(masses: np.ndarray, first: int, stop: int) -> float:
-    total = 0.0
-    for g in range(len(masses)):
-        row = masses[g, first:stop]
-        for k in range(len(row)):
-            total += row[k]
-    return total
+    totals = np.zeros(2)
+    for i, nodes in enumerate((coarse, fine)):
+        masses = exp_masses(nodes, eta, 1.0)
+        for g in range(len(masses)):
+            totals[i] += add_up(masses[g, first:stop])
+    return abs(math.log(totals[1] / totals[0]))
 
 
 @kernel
