@@ -159,7 +159,9 @@ def _climb(
     return Peak(eta, masses, factor, level + moved, *walls) if arrived else None
 
 
-def free_peak(target: Target, start: np.ndarray | None = None) -> Peak | None:
+def free_peak(
+    target: Target, start: np.ndarray | None = None, tolerance: float = 1e-9
+) -> Peak | None:
     """The maximum with the bounds ignored, or None if the data leave a coefficient adrift."""
     if (
         target.near is None
@@ -168,7 +170,7 @@ def free_peak(target: Target, start: np.ndarray | None = None) -> Peak | None:
     ):
         return None
     eta = target.rough_fit() if start is None else start
-    return _climb(target, _NO_BARRIER, eta, 0.0, 1e-9, 60)
+    return _climb(target, _NO_BARRIER, eta, 0.0, tolerance, 60)
 
 
 def central_path(target: Target, bounds: np.ndarray, final: float) -> Iterator[Peak]:

@@ -97,9 +97,9 @@ def make_region(
     if not order and (np.count_nonzero(bounds - bounds[0]) or np.count_nonzero(precisions)):
         raise ValueError("a box needs equal bounds and no precisions; use differences instead.")
     size = len(bounds)
-    rows = np.zeros((size, order + 1))
-    for j in range(min(order + 1, size)):
-        rows[j:, : j + 1] = [(-1) ** k * math.comb(j, k) for k in range(j + 1)]
+    rows = np.ones((size, order + 1))
+    for j in range(min(order + 1, size) if order else 0):
+        rows[j:] = [(-1) ** k * math.comb(j, k) for k in range(order + 1)]
     bounds = np.floor(bounds / spacing + 1e-9) * spacing if spacing else bounds.astype(float)
     region = Region(rows, bounds, np.full(size, float(spacing)), np.full(size, precisions, float))
     if order:

@@ -18,8 +18,9 @@ _PROBES = (np.arange(8) + 0.5) / 8
 
 def _anticipating(target: Target, tolerance: float) -> Target:
     """The target, with Gauss nodes for splines about as steep as the posterior's will be."""
-    peak = free_peak(target) if target.statistic.min() > PLENTY else None
-    if peak is None:
+    if target.statistic.min() <= PLENTY:
+        return target
+    if (peak := free_peak(target, tolerance=0.3)) is None:  # the engines take the last steps
         return target
     probes = np.empty((len(peak.eta), 2))
     streams.fill_normal(np.uint64(0), probes)

@@ -13,7 +13,7 @@ from bayesadapt.logspline.region import Region
 from bayesadapt.logspline.target import Solution, Target
 from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo, streams
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import dot, exp, kernel
+from bayesadapt.numerics.compiled import add_up, exp, kernel
 from bayesadapt.protocols import Diagnostics
 
 _LEAST_SHARE = 0.6
@@ -179,12 +179,13 @@ class _Sampler:
         return theta[:, _WARM_UP:]
 
 
+@kernel
 def _pair_moments(weights: np.ndarray) -> tuple[float, float]:
     """The pairs' mean weight, and their variance over its square."""
-    pairs = weights[::2] + weights[1::2]
-    mean = pairs.sum() / len(pairs)
-    pairs -= mean
-    return mean / 2, dot(pairs, pairs) / (len(pairs) - 1) / mean**2
+    count, mean, squares = len(weights) // 2, 2 * add_up(weights) / len(weights), 0.0
+    for i in range(count):
+        squares += ((weights[2 * i] + weights[2 * i + 1]) / mean - 1) ** 2
+    return mean / 2, squares / (count - 1)
 
 
 def solve(
@@ -203,20 +204,20 @@ def solve(
         return None
     count = max(draws // 2, 32)
     theta = np.empty((len(proposal.centre), 2 * count))
-    every = weights = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
-    if not (total := weights.sum()) > 0:
+    every = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
+    mean, variance = _pair_moments(every)
+    if not 0 < mean < np.inf:
         return None
-    weights = weights / total
+    weights = every / (mean * len(every))
     effective = montecarlo.effective_size(weights)
     if not effective >= _LEAST_SHARE * len(weights):
         return None
-    mean, variance = _pair_moments(every)
     wanted = int(min(1.1 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / len(proposal.centre)))
     if wanted > count:
         more = _pairs(nodes, proposal, streams.new_key(rng), wanted - count, theta[:, :0].copy())
         (mean, variance), count = _pair_moments(np.append(every, more)), wanted
-    if not (inside := weights > 0).all():
-        theta, weights = theta.compress(inside, axis=1), weights[inside]
+    if np.count_nonzero(weights) < len(weights):
+        theta, weights = theta.compress(weights > 0, axis=1), weights[weights > 0]
     fit = Peak(proposal.centre, proposal.masses, proposal.factor)
     return Solution(
         log_evidence=fit.log_laplace(target) + np.log(mean),
