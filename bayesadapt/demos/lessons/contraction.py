@@ -44,7 +44,7 @@ def tabulate() -> pd.DataFrame:
 def draw(n: int, smoothness: float, assumed: float) -> Figure:
     truth, exponent = HolderSeries(smoothness), minimax_exponent(smoothness)
     posterior, true = _posterior(truth, n, assumed, 0), truth.pdf(X)
-    draws = posterior.densities(SHOWN, rng=0).pdf(X).T
+    draws = posterior.densities(4 * SHOWN, rng=0).pdf(X)[::4].T  # neighbours can be equal
     (candidate,) = BySmoothness((assumed,)).candidates(n)
     heading = (
         f"n = {n:,},  true smoothness β = {smoothness:g},  "
