@@ -8,12 +8,29 @@ import math
 
 import numpy as np
 
-from bayesadapt.numerics.compiled import inlined, kernel
+from bayesadapt.numerics.compiled import exp, inlined, kernel, polynomial
 
 _NEGLIGIBLE = 1e-12
 LATTICE_POINTS = 256
 """Lattice sums with more terms than this are treated as integrals."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
+
+
+def _tail_polynomial() -> tuple[float, ...]:
+    """Interpolate exp(x²/2) P(Z > x) in t = 4 / (4 + x), for x from 0 to 8."""
+    scaled = np.vectorize(lambda x: math.exp(x * x / 2) * math.erfc(x / 2**0.5) / 2)
+    fit = np.polynomial.Chebyshev.interpolate(lambda t: scaled(4 / t - 4), 11, domain=(1 / 3, 1))
+    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef[::-1])
+
+
+_TAIL = _tail_polynomial()
+
+
+@inlined
+def upper_tail(x: float) -> float:
+    """P(Z > x) to within 10⁻¹⁰. Unlike libm's erfc, it vectorises."""
+    tail = exp(-x * x / 2) * polynomial(_TAIL, 4 / (4 + abs(x)))
+    return tail if x > 0 else 1 - tail
 
 
 @kernel

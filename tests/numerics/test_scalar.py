@@ -16,6 +16,11 @@ def test_exp_is_exact_to_rounding(x):
     assert exp(x) == pytest.approx(np.exp(x), rel=5e-16)
 
 
+@given(st.floats(allow_nan=False))
+def test_the_upper_tail_matches_scipy(x):
+    assert truncated.upper_tail(x) == pytest.approx(special.ndtr(-x), abs=1e-10)
+
+
 @pytest.mark.parametrize(("low", "high"), INTERVALS)
 def test_truncated_gaussian_matches_scipy(low, high):
     precision, slope, sd, centre = 4.0, 1.0, 0.5, 0.25

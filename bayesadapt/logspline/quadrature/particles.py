@@ -11,56 +11,20 @@ import numpy as np
 
 from bayesadapt.logspline.mcmc.bouncing import Bouncing
 from bayesadapt.logspline.mcmc.continuation import Continuation
+from bayesadapt.logspline.quadrature import proposal
 from bayesadapt.logspline.quadrature.guide import Guide, Sites
 from bayesadapt.logspline.target import Solution, Target, imprecision
-from bayesadapt.numerics import montecarlo, truncated
+from bayesadapt.numerics import montecarlo, streams, truncated
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import exp, inlined, kernel
+from bayesadapt.numerics.compiled import add_up, dot, exp, inlined, kernel, polynomial
 from bayesadapt.protocols import Diagnostics, UnreliableError
 
 _DRAWS_PER_ISLAND = 8
 _CHAINS_FROM = 2000
+_SMALL = 0.05
+_EXCESS = tuple(1 / math.factorial(k) for k in range(7, 1, -1))
+"""(eˣ - 1 - x) / x² for small x, where it is both quicker and more accurate than exp."""
 _REMEDY = "Raise the engine's effort, try MCMC(), or use a model that suits the data better."
-
-
-@inlined
-def _draw_difference(
-    precision: float,
-    slope: float,
-    low: float,
-    high: float,
-    spacing: float,
-    terms: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[float, float]:
-    """Draw y from a Gaussian factor on its support; return it and the log importance weight."""
-    sd, centre = 1 / math.sqrt(precision), slope * (1 / precision)
-    if sd > spacing and low + 6 * sd < centre < high - 6 * sd:
-        # Far from the bounds a lattice sum equals the integral. A rounded Gaussian with the
-        # right variance then has the lattice law but for its fourth cumulant (error 10^-5).
-        step, unit = spacing / sd, spacing if spacing else 1.0
-        y = centre + sd * math.sqrt(1 - step * step / 12) * rng.standard_normal()
-        y = min(max(low + np.rint((y - low) * (1 / unit)) * unit if spacing else y, low), high)
-        square = (y - centre) ** 2 * precision
-        kurtosis = step**4 / 2880 * (square * (square - 6) + 3)
-        return y, slope * centre / 2 + math.log(2.5066282746310002 * sd / unit) + kurtosis
-    if spacing > 0:
-        count, start, scale = truncated.lattice_terms(precision, slope, low, high, spacing, terms)
-        if count:
-            total = 0.0
-            for i in range(count):
-                total += terms[i]
-            left, i = total * rng.random(), 0
-            while i < count - 1 and left > terms[i]:
-                left -= terms[i]
-                i += 1
-            return start + i * spacing, scale + math.log(total)
-    u = truncated.draw(precision, slope, low - spacing / 2, high + spacing / 2, rng)
-    log_mass = truncated.log_mass(precision, slope, low - spacing / 2, high + spacing / 2)
-    if spacing == 0:
-        return u, log_mass
-    y = min(max(low + np.rint((u - low) / spacing) * spacing, low), high)
-    return y, log_mass - math.log(spacing) + (y - u) * (slope - precision * (y + u) / 2)
 
 
 @inlined
@@ -79,8 +43,12 @@ def add_interval(
             sites.node_precisions[g, k] / 2,
             sites.node_slopes[g, k],
         )
+        large = False
         for p in range(len(x)):
-            gains[p] += x[p] * (half * x[p] - slope) - mass * (exp(x[p]) - 1 - x[p])
+            large |= abs(x[p]) > _SMALL
+        for p in range(len(x)):
+            excess = exp(x[p]) - 1 - x[p] if large else x[p] ** 2 * polynomial(_EXCESS, x[p])
+            gains[p] += x[p] * (half * x[p] - slope) - mass * excess
             x[p] = 0.0
 
 
@@ -112,56 +80,66 @@ def _filter(
     size, width = factor.shape
     order = nodes.values.shape[1]
     history, parents = np.empty((size, particles)), np.empty((size, particles), np.int32)
-    recent, earlier = np.zeros((width, particles)), np.zeros((width, particles))
+    recent = np.zeros((width, particles))
     weights, log_weights, x = np.empty(particles), np.zeros(particles), np.zeros(particles)
-    terms, log_total, log_mean = np.empty(truncated.LATTICE_POINTS), 0.0, 0.0
-    uneven = False
+    means, offsets, slopes = np.empty(particles), np.empty(particles), np.empty(particles)
+    noise, y, masses = np.empty(particles), np.empty(particles), np.empty(particles)
+    pairs = particles // 2
+    scratch = np.empty(particles), np.empty(particles), np.empty(truncated.LATTICE_POINTS)
+    normals, key = np.empty((min(size, 64), pairs)), np.uint64(rng.random() * 2**53)
+    log_total, log_mean, uneven = 0.0, 0.0, False
     for j in range(size):
         if uneven:
             _resample(weights, rng.random(), parents[j])
             log_total += log_mean
-        for p in range(particles):
-            if uneven:
-                log_weights[p] = 0.0
-            else:
-                parents[j, p] = p
-        recent, earlier = earlier, recent
-        for k in range(1, width):
+            log_weights[:] = 0.0
+        else:
             for p in range(particles):
-                recent[k, p] = earlier[k - 1, parents[j, p]]
+                parents[j, p] = p
+        for k in range(width - 1, 0, -1):
+            for p in range(particles):
+                recent[k, p] = recent[k - 1, parents[j, p] if uneven else p]
 
         root = factor[j, 0]
         exact = root * root - sites.precisions[j]
         # Weakly determined coefficients have heavier tails than the guide's: propose wider.
         precision = max(exact * (1 - widen / (1 + root * root)), 1e-6 * root * root)
         log_total += math.log(root / 2.5066282746310002)
-        low, high, spacing = sites.low[j], sites.high[j], sites.spacings[j]
+        if j % len(normals) == 0:
+            streams.fill_normal(streams.word(key, j), normals)
         for p in range(particles):
-            mean, offset = whitened[j], -level
-            for k in range(1, width):
-                mean -= factor[j, k] * recent[k, p]
-            for k in range(1, rows.shape[1]):
-                offset += rows[j, k] * recent[k, p]
-            mean = mean / root + offset
-            slope = (root * root + precision - exact) * mean - sites.slopes[j]
-            y, log_mass = _draw_difference(precision, slope, low, high, spacing, terms, rng)
-            widening = (precision - exact) * y * (y / 2 - mean)
-            log_weights[p] += log_mass + widening - (root * mean) ** 2 / 2
-            history[j, p] = recent[0, p] = y - offset
+            means[p], offsets[p] = whitened[j], -level
+        for k in range(1, width):
+            pull, row = factor[j, k], rows[j, k] if k < rows.shape[1] else 0.0
+            for p in range(particles):
+                means[p] -= pull * recent[k, p]
+                offsets[p] += row * recent[k, p]
+        extra, site = precision - exact, sites.slopes[j]
+        for p in range(particles):
+            means[p] = means[p] * (1 / root) + offsets[p]
+            slopes[p] = (root * root + extra) * means[p] - site
+        for p in range(pairs):  # mirrored pairs cancel the odd part of the guide's error
+            noise[p], noise[pairs + p] = normals[j % len(normals), p], -normals[j % len(normals), p]
+        support = sites.low[j], sites.high[j], sites.spacings[j]
+        proposal.draw_all(precision, slopes, *support, noise, scratch, y, masses, rng)
+        for p in range(particles):
+            widening = extra * y[p] * (y[p] / 2 - means[p])
+            log_weights[p] += masses[p] + widening - (root * means[p]) ** 2 / 2
+        for p in range(particles):
+            history[j, p] = recent[0, p] = y[p] - offsets[p]
         if j >= order - 1:
             add_interval(nodes, sites, j - order + 1, recent, x, log_weights)
 
-        top, total, crowding = -np.inf, 0.0, 0.0
+        top = -np.inf
         for p in range(particles):
-            top = max(top, log_weights[p])
+            top = log_weights[p] if log_weights[p] > top else top
         for p in range(particles):
             weights[p] = exp(log_weights[p] - top)
-        for p in range(particles):
-            total += weights[p]
-        for p in range(particles):
-            weights[p] /= total
-            crowding += weights[p] ** 2
-        log_mean, uneven = top + math.log(total / particles), crowding * particles > 1.5
+        total = add_up(weights)
+        uneven = dot(weights, weights) * particles > 1.5 * total**2
+        if uneven or j == size - 1:
+            log_mean = top + math.log(total / particles)
+            weights /= total
 
     chosen = np.empty(kept.shape[1], np.int32)
     _resample(weights, rng.random(), chosen)
@@ -199,6 +177,7 @@ class Islands:
 
     guide: Guide
     particles: int
+    """An even number."""
     efficiency: float = 1.0
     """The islands' effective share, once their weights are counted."""
 
@@ -238,7 +217,8 @@ def solve(
     """Add particles until the error is within tolerance or ``budget`` particle steps are spent."""
     guide, size = Guide(target), target.basis.dimension
     guide.soften()
-    count, particles = (64 if target.region.is_box and size < 200 else 32), 16
+    count = 64 if target.region.is_box and size < 200 else 32
+    particles = 16 * -(-size // 6000)  # an island's variance grows as J / particles
     while True:
         islands, keep = Islands(guide, particles), -(-draws // count)
         log_evidences, theta = islands.run(count, keep, rng)
@@ -261,7 +241,8 @@ def solve(
         if error <= tolerance or growth < 1.5 or hopeless:
             break
         more_islands = min(growth, 2) if effective > count / 3 else 1
-        count, particles = 2 * int(count * more_islands / 2), int(particles * growth / more_islands)
+        count = 2 * int(count * more_islands / 2)
+        particles = 4 * round(particles * growth / more_islands / 4)  # whole SIMD lanes
     diagnostics = Diagnostics("particle filter", effective, problem=imprecision(error, _REMEDY))
     log_evidence = log_total - np.log(count)
     islands = replace(islands, efficiency=max(effective / count, 0.25))
