@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesadapt.estimator import ties
 from bayesadapt.numerics import legendre
+from bayesadapt.numerics.compiled import kernel
 from bayesadapt.protocols import Density
 
 Support = tuple[float, float]
@@ -72,6 +73,17 @@ def check_support(x: np.ndarray, support: Support) -> None:
         )
 
 
+@kernel
+def _spread(counts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> np.ndarray:
+    start = 0
+    for run, count in enumerate(counts):
+        step = (right[run] - left[run]) / count
+        for i in range(count):
+            out[start + i] = left[run] + (i + 0.5) * step
+        start += count
+    return out
+
+
 class Rounded(NamedTuple):
     """Runs of equal values: how many observations lie in which intervals."""
 
@@ -81,12 +93,7 @@ class Rounded(NamedTuple):
 
     def spread(self) -> np.ndarray:
         """Evenly spaced points in each interval."""
-        steps = (self.right - self.left) / self.counts
-        points = np.arange(0.5, self.counts.sum())
-        points -= np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
-        points *= np.repeat(steps, self.counts)
-        points += np.repeat(self.left, self.counts)
-        return points
+        return _spread(*self, np.empty(self.counts.sum()))
 
     def spread_like(self, grid: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         """Points at evenly spaced quantiles, within each interval, of a tabulated distribution."""
