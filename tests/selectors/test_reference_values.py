@@ -52,3 +52,16 @@ def test_selector(histograms):
     assert (bounds[1, 2], bounds[2, 1]) == reference((-0.0987686529, 0.2088197961))
     assert list(comparing.first_unbeaten(comparing.chain(bounds)) + 1) == [2, 1, 7, 3, 1, 1]
     assert certificate.chosen is certificate.rivals[2] and not certificate.vacuous
+
+
+def test_two_step_bounds_refuse_what_their_proofs_exclude(histograms):
+    sample = histograms()
+    bound, rho = two_step.TwoStepBound(sample, 4, 256, 0.05), sample.gibbs(1, 128)
+    assert bound([(1.0, rho), (0.0, sample.gibbs(2, 128))]) == bound([(1.0, rho)])
+    for mixture in [(0.5, rho)] * 2, [(0.1, rho)], [(1.0, rho), (-1.0, sample.gibbs(2, 128))]:
+        with pytest.raises(ValueError, match="one term per model"):
+            bound(mixture)
+    with pytest.raises(ValueError, match="must be positive"):
+        two_step.TwoStepBound(sample, -4, -4096, 0.05)
+    with pytest.raises(ValueError, match="0 ≤ T_γ₀"):
+        two_step.LocalWeights(-8, 16, 32, 64, 1).divergence_bound(sample, np.eye(3)[1], 0.05)

@@ -39,7 +39,7 @@ class TwoStepBound:
     """Theorem 2.3.2 at one (β, γ) of the grid: B ≤ 0 proves νρ(R) ≤ μ̄π̄_β(R).
 
     The local weights are μ̄ ∝ μ exp(-β π̄_β(R) / (1 + ζ₂)). Call it with νρ, as a combination
-    that has at most one term per model.
+    that has at most one term per model. Fix ζ₂ before seeing the data.
     """
 
     def __init__(
@@ -51,6 +51,8 @@ class TwoStepBound:
         zetas: Sequence[float] = ZETAS,
     ) -> None:
         z1, z2, z3, z4 = self._zetas = zetas
+        if not beta > 0:
+            raise ValueError(f"β is {beta:g}; it must be positive.")
         s = self._s = family.link.slope(gamma) / beta
         if not (s > 1 and min(zetas) > 0 and z3 < z4 <= z3 * ((1 + z2) * s - 1)):
             raise ValueError(
@@ -83,6 +85,10 @@ class TwoStepBound:
 
     def __call__(self, mixture: Combination, ceiling: float = math.inf) -> float:
         """B; or a lower bound on it, if that already exceeds ``ceiling``."""
+        mixture = [(share, rho) for share, rho in mixture if share]
+        shares = {rho.model: share for share, rho in mixture if share > 0}
+        if len(shares) < len(mixture) or not math.isclose(sum(shares.values()), 1):
+            raise ValueError("give one term per model, with positive shares that sum to 1.")
         family, (z1, z2, *_) = self._family, self._zetas
         stretch, total = 1 + z2 * self._s, self._fixed
         seconds = [family.gibbs(rho.model, z2 * self._gamma / stretch) for _, rho in mixture]
@@ -149,7 +155,7 @@ class LocalWeights:
     """The unobservable μ̄ ∝ μ exp(-α π̄_β(R) - ξ π̄_{T_γ} ⊗ π̄_{T_γ}(E m')), and how to approach it.
 
     ``gamma_0`` and ``gamma`` bracket β: T_γ₀ < β < T_γ. ``lam`` is λ > γ, and ``eta`` is the
-    chapter's ζ. A positive ``xi`` needs a 0-1 loss.
+    chapter's ζ. A positive ``xi`` needs a 0-1 loss. Fix all seven before seeing the data.
     """
 
     gamma_0: float
@@ -164,8 +170,9 @@ class LocalWeights:
         """Theorem 2.3.9, or 2.3.6 if ξ = 0: a bound on K(ν, μ̄), for one ν or for rows of them."""
         link, lam, n = family.link, self.lam, family.link.n
         below, above = self.beta - link.slope(self.gamma_0), link.slope(self.gamma) - self.beta
-        if not (min(below, above, lam - self.gamma, self.alpha, self.eta) > 0 and self.xi >= 0):
-            raise ValueError(f"{self} must meet T_γ₀ < β < T_γ, γ < λ, α > 0, η > 0 and ξ ≥ 0.")
+        positive = below, above, lam - self.gamma, self.alpha, self.eta
+        if not (min(positive) > 0 and min(self.xi, self.gamma_0) >= 0):
+            raise ValueError(f"{self} must meet 0 ≤ T_γ₀ < β < T_γ, γ < λ, α > 0, η > 0 and ξ ≥ 0.")
         if self.xi and not hasattr(family, "log_pair_moment"):
             raise ValueError("the variance term needs a 0-1 loss; set xi to 0.")
         a1, a2, a3 = self.alpha / below, self.alpha / above, self.alpha / link.slope(lam)
