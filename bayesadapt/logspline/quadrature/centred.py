@@ -11,9 +11,9 @@ import numpy as np
 from bayesadapt.logspline.peak import Peak, free_peak
 from bayesadapt.logspline.region import Region
 from bayesadapt.logspline.target import Solution, Target
-from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo, streams
+from bayesadapt.numerics import banded, bsplines, ensembles, montecarlo, streams, truncated
 from bayesadapt.numerics.bsplines import Nodes
-from bayesadapt.numerics.compiled import add_up, exp, kernel
+from bayesadapt.numerics.compiled import add_up, dot, exp, kernel
 from bayesadapt.protocols import Diagnostics
 
 _LEAST_SHARE = 0.6
@@ -21,6 +21,7 @@ _WIDEST = 0.25
 """Beyond this variance of the log density, its exponential left tail escapes the Gaussian."""
 _MAX_PAIRS_TIMES_J = 2e7
 _WARM_UP = 16
+_FEW_PAIRS, _MANY_PAIRS, _NEARLY_CONSTANT = 32, 256, 1e-3
 
 
 class _Proposal(NamedTuple):
@@ -52,10 +53,12 @@ def _local(nodes: Nodes, region: Region, statistic: np.ndarray, n: float, eta: n
 @kernel
 def _propose(
     nodes: Nodes, region: Region, statistic: np.ndarray, n: float, peak: np.ndarray
-) -> tuple[float, _Proposal]:
-    """The log density's largest variance, and the proposal: a Newton step for the mean."""
+) -> tuple[float, float, _Proposal]:
+    """The log density's largest variance, about how often a difference leaves its bounds, and the
+    proposal: a Newton step for the mean."""
     masses, factor, gradient = _local(nodes, region, statistic, n, peak)
-    terms, widest = bsplines.variance_at_nodes(nodes, banded.inverse_band(factor)), 0.0
+    covariance = banded.inverse_band(factor)
+    terms, widest, outside = bsplines.variance_at_nodes(nodes, covariance), 0.0, 0.0
     mild = np.empty(len(nodes.shape), np.bool_)
     for k in range(len(mild)):
         here = 0.0
@@ -68,8 +71,16 @@ def _propose(
     centre = banded.solve(factor, pull)
     for j in range(len(peak)):
         centre[j] += peak[j]
+    if region.rows.shape[1] > 1:
+        z, variances = (
+            banded.multiply(region.rows, centre),
+            banded.product_variances(region.rows, covariance),
+        )
+        for j in range(len(z)):
+            outside += truncated.upper_tail((region.bounds[j] - abs(z[j])) / np.sqrt(variances[j]))
     masses, factor, gradient = _local(nodes, region, statistic, n, centre)
-    return widest, _Proposal(centre, masses, factor, gradient, mild, region.rows, region.bounds)
+    proposal = _Proposal(centre, masses, factor, gradient, mild, region.rows, region.bounds)
+    return widest, min(outside, 0.5), proposal
 
 
 @kernel
@@ -180,12 +191,16 @@ class _Sampler:
 
 
 @kernel
-def _pair_moments(weights: np.ndarray) -> tuple[float, float]:
-    """The pairs' mean weight, and their variance over its square."""
-    count, mean, squares = len(weights) // 2, 2 * add_up(weights) / len(weights), 0.0
+def _moments(weights: np.ndarray, outside: float) -> tuple[float, float, float]:
+    """The mean weight, a pair's variance over its square, and the draws' effective share.
+
+    A bound that few draws cross adds its variance, whether or not one of these did.
+    """
+    count, mean, squares = len(weights) // 2, add_up(weights) / len(weights), 0.0
     for i in range(count):
-        squares += ((weights[2 * i] + weights[2 * i + 1]) / mean - 1) ** 2
-    return mean / 2, squares / (count - 1)
+        squares += ((weights[2 * i] + weights[2 * i + 1]) / (2 * mean) - 1) ** 2
+    share = mean**2 * len(weights) / dot(weights, weights)
+    return mean, max(squares / (count - 1), outside / 2), share
 
 
 def solve(
@@ -199,31 +214,35 @@ def solve(
         if (peak := free_peak(target)) is None:
             return None
         start = peak.eta
-    widest, proposal = _propose(nodes, region, target.statistic, target.n, start)
+    widest, outside, proposal = _propose(nodes, region, target.statistic, target.n, start)
     if not widest <= _WIDEST:
         return None
-    count = max(draws // 2, 32)
-    theta = np.empty((len(proposal.centre), 2 * count))
+    # The trial gives no estimate: one that passes has often missed the large weights.
+    size, kept = len(proposal.centre), max(draws // 2, _FEW_PAIRS)
+    trial = _pairs(
+        nodes, proposal, streams.new_key(rng), max(kept // 4, _FEW_PAIRS), np.empty((size, 0))
+    )
+    _, variance, share = _moments(trial, outside)
+    if not share >= _LEAST_SHARE:
+        return None
+    wanted = int(min(1.5 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / size))
+    count = max(kept, wanted, 0 if variance < _NEARLY_CONSTANT else _MANY_PAIRS)
+    theta = np.empty((size, 2 * kept))
     every = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
-    mean, variance = _pair_moments(every)
-    if not 0 < mean < np.inf:
+    mean, variance, share = _moments(every, outside)
+    if not 0 < (total := add_up(every[: 2 * kept])) < np.inf:
         return None
-    weights = every / (mean * len(every))
-    effective = montecarlo.effective_size(weights)
-    if not effective >= _LEAST_SHARE * len(weights):
-        return None
-    wanted = int(min(1.1 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / len(proposal.centre)))
-    if wanted > count:
-        more = _pairs(nodes, proposal, streams.new_key(rng), wanted - count, theta[:, :0].copy())
-        (mean, variance), count = _pair_moments(np.append(every, more)), wanted
+    weights = every[: 2 * kept] / total
+    # Pairs' weights are as skewed as χ²₁, so a few of them usually understate their spread.
+    error = np.sqrt(variance / count) * (1 + 12 / count)
     if np.count_nonzero(weights) < len(weights):
         theta, weights = theta.compress(weights > 0, axis=1), weights[weights > 0]
     fit = Peak(proposal.centre, proposal.masses, proposal.factor)
     return Solution(
         log_evidence=fit.log_laplace(target) + np.log(mean),
-        log_evidence_se=np.sqrt(variance / count),
-        diagnostics=Diagnostics("mode-centred", effective),
+        log_evidence_se=error,
+        diagnostics=Diagnostics("mode-centred", montecarlo.effective_size(weights)),
         theta=theta,
         weights=weights,
-        sampler=_Sampler(nodes, proposal, 1 if effective > 0.85 * len(every) else 3),
+        sampler=_Sampler(nodes, proposal, 1 if share > 0.85 else 3),
     )

@@ -12,7 +12,7 @@ from bayesadapt.settings import Count, Positive, component
 
 _QUICK_CHAIN = 2e7
 _SLOW_CHAIN = 5e9
-_PARTICLE_STEPS = 2e7
+_PARTICLE_STEPS = 6e7
 _STATES = 6e6
 _COARSE = 3.0
 

@@ -229,6 +229,12 @@ class Guide:
         sites.node_slopes[:] -= taken * bsplines.at_nodes(nodes, self._mean)
         self._refresh()
 
+    @property
+    def vagueness(self) -> float:
+        """The sum over intervals of the log density's variance, each counted up to 1."""
+        variances = bsplines.variance_at_nodes(self.target.nodes, self._covariance)
+        return float(variances.mean(axis=0).clip(max=1).sum())
+
     def whitened_mean(self, levels: ArrayLike) -> np.ndarray:
         """L · mean: a row for each level."""
         return self._whitened + np.multiply.outer(levels, self._whitened_drift)
@@ -267,7 +273,8 @@ class Guide:
             )
             sides.append(np.array([self._level + moves, descent(moves)]))
         edges, profile = np.hstack([sides[0][:, :0:-1], sides[1]])
-        heights = np.exp((profile - profile.max()) / 2) + 1e-4
+        # Many vague intervals push the level further down than their Gaussians say.
+        heights = np.exp((profile - profile.max()) / min(2 + self.vagueness / 20, 6)) + 1e-4
         shares = (heights[1:] + heights[:-1]) * np.diff(edges)
         return edges, shares / shares.sum()
 
@@ -279,3 +286,15 @@ class Guide:
         levels = np.interp(u, np.append(0, np.cumsum(self._level_shares)), self.levels)
         cells = np.searchsorted(self.levels[1:-1], levels)
         return levels, np.log(self._level_shares / np.diff(self.levels))[cells]
+
+    def learn_levels(self, weights: np.ndarray) -> None:
+        """Move the levels' proposal towards the strata that carried the weight in a run."""
+        count, reached = len(weights), np.append(0, np.cumsum(self._level_shares))
+        window = np.hanning(count // 8 + 3)
+        smooth = np.convolve(weights, window, "same") / np.convolve(np.ones(count), window, "same")
+        u = np.union1d(reached[:-1], np.linspace(0, 1, count + 1))
+        levels = np.unique(np.interp(u, reached, self.levels))
+        u = np.interp(levels, self.levels, reached)
+        gains = np.interp((u[1:] + u[:-1]) / 2, (np.arange(count) + 0.5) / count, count * smooth)
+        shares = np.diff(u) * (0.2 + gains)
+        self.levels, self._level_shares = levels, shares / shares.sum()

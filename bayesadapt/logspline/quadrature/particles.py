@@ -218,7 +218,11 @@ def solve(
     guide, size = Guide(target), target.basis.dimension
     guide.soften()
     count = 64 if target.region.is_box and size < 200 else 32
-    particles = 16 * -(-size // 6000)  # an island's variance grows as J / particles
+    # A round that passes by luck is biased low. So each is planned to pass with room to spare,
+    # and the first, whose size is a guess, must show that room: most where tails are heavy.
+    vagueness = guide.vagueness
+    particles = 16 * math.ceil(min(size / 375 + vagueness, budget / (count * size)) / 16)
+    accepted = (0.4 if vagueness > 20 else 0.8) * tolerance
     while True:
         islands, keep = Islands(guide, particles), -(-draws // count)
         log_evidences, theta = islands.run(count, keep, rng)
@@ -232,15 +236,14 @@ def solve(
         # A few islands that carry all the weight cannot tell how much was missed.
         collapsed = effective < 8 + count / 32
         error = np.std(log_evidences, ddof=1) if collapsed else np.sqrt(variance)
-        growth = min(
-            1.5 * (error / tolerance) ** 2,
-            4 if collapsed else 16,
-            budget / (count * particles * size),
-        )
+        affordable = budget / (count * particles * size)
         hopeless = target.region.spacing and error > 10
-        if error <= tolerance or growth < 1.5 or hopeless:
+        if error <= accepted or affordable < 1.5 or hopeless:
             break
-        more_islands = min(growth, 2) if effective > count / 3 else 1
+        growth = min(max(2.5 * (error / tolerance) ** 2, 1.5), 4 if collapsed else 16, affordable)
+        if target.region.is_box and effective < count / 2:
+            guide.learn_levels(weights)
+        accepted, more_islands = tolerance, min(growth, 2) if effective > count / 3 else 1
         count = 2 * int(count * more_islands / 2)
         particles = 4 * round(particles * growth / more_islands / 4)  # whole SIMD lanes
     diagnostics = Diagnostics("particle filter", effective, problem=imprecision(error, _REMEDY))
