@@ -221,7 +221,7 @@ def solve(
     # A round that passes by luck is biased low. So each is planned to pass with room to spare,
     # and the first, whose size is a guess, must show that room: most where tails are heavy.
     vagueness = guide.vagueness
-    particles = 16 * math.ceil(min(size / 375 + vagueness, budget / (count * size)) / 16)
+    particles = 16 * math.ceil(min(size / 250 + vagueness, budget / (count * size)) / 16)
     accepted = (0.4 if vagueness > 20 else 0.8) * tolerance
     while True:
         islands, keep = Islands(guide, particles), -(-draws // count)
