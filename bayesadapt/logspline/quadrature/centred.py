@@ -3,6 +3,7 @@
 The fit errs mainly by an odd function, so a pair's mean weight is nearly constant.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -203,6 +204,29 @@ def _moments(weights: np.ndarray, outside: float) -> tuple[float, float, float]:
     return mean, max(squares / (count - 1), outside / 2), share
 
 
+@kernel
+def _estimate(
+    nodes: Nodes, proposal: _Proposal, outside: float, tolerance: float, kept: int, key: np.uint64
+) -> tuple:
+    """The number of pairs (none if the proposal is poor), their moments, and the kept draws with
+    their weights. The trial gives no estimate: one that passes has often missed large weights."""
+    size, trial = len(proposal.centre), max(kept // 4, _FEW_PAIRS)
+    theta = np.empty((size, 0))
+    weights = _pairs(nodes, proposal, streams.word(key, 0), trial, theta)
+    mean, variance, share = _moments(weights, outside)
+    if not share >= _LEAST_SHARE:
+        return 0, mean, variance, share, theta, weights
+    wanted = int(min(1.5 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / size))
+    count = max(kept, wanted, 0 if variance < _NEARLY_CONSTANT else _MANY_PAIRS)
+    theta = np.empty((size, 2 * kept))
+    every = _pairs(nodes, proposal, streams.word(key, 1), count, theta)
+    mean, variance, share = _moments(every, outside)
+    total, weights = add_up(every[: 2 * kept]), np.empty(2 * kept)
+    for d in range(len(weights)):
+        weights[d] = every[d] / total
+    return count if 0 < total < np.inf else 0, mean, variance, share, theta, weights
+
+
 def solve(
     target: Target, tolerance: float, draws: int, rng: np.random.Generator
 ) -> Solution | None:
@@ -217,29 +241,19 @@ def solve(
     widest, outside, proposal = _propose(nodes, region, target.statistic, target.n, start)
     if not widest <= _WIDEST:
         return None
-    # The trial gives no estimate: one that passes has often missed the large weights.
-    size, kept = len(proposal.centre), max(draws // 2, _FEW_PAIRS)
-    trial = _pairs(
-        nodes, proposal, streams.new_key(rng), max(kept // 4, _FEW_PAIRS), np.empty((size, 0))
+    kept = max(draws // 2, _FEW_PAIRS)
+    count, mean, variance, share, theta, weights = _estimate(
+        nodes, proposal, outside, tolerance, kept, streams.new_key(rng)
     )
-    _, variance, share = _moments(trial, outside)
-    if not share >= _LEAST_SHARE:
+    if not count:
         return None
-    wanted = int(min(1.5 * variance / tolerance**2, _MAX_PAIRS_TIMES_J / size))
-    count = max(kept, wanted, 0 if variance < _NEARLY_CONSTANT else _MANY_PAIRS)
-    theta = np.empty((size, 2 * kept))
-    every = _pairs(nodes, proposal, streams.new_key(rng), count, theta)
-    mean, variance, share = _moments(every, outside)
-    if not 0 < (total := add_up(every[: 2 * kept])) < np.inf:
-        return None
-    weights = every[: 2 * kept] / total
     # Pairs' weights are as skewed as χ²₁, so a few of them usually understate their spread.
-    error = np.sqrt(variance / count) * (1 + 12 / count)
+    error = math.sqrt(variance / count) * (1 + 12 / count)
     if np.count_nonzero(weights) < len(weights):
         theta, weights = theta.compress(weights > 0, axis=1), weights[weights > 0]
     fit = Peak(proposal.centre, proposal.masses, proposal.factor)
     return Solution(
-        log_evidence=fit.log_laplace(target) + np.log(mean),
+        log_evidence=fit.log_laplace(target) + math.log(mean),
         log_evidence_se=error,
         diagnostics=Diagnostics("mode-centred", montecarlo.effective_size(weights)),
         theta=theta,
